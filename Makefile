@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup demo test lint bench protos pin
+
+setup: .venv/ready
+
+.venv/ready: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement requirements-dev.txt --editable .
+	touch $@
+
+demo: setup
+	$(BIN)/waypost demo
+
+test: setup
+	$(BIN)/pytest --numprocesses 3 $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python scripts/protos.py check
+
+bench: setup
+	$(BIN)/python -m perf $(ARGS)
+
+protos: setup
+	$(BIN)/python scripts/protos.py generate
+
+pin:
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--group dev pyproject.toml --output-file requirements-dev.txt
