@@ -1,0 +1,59 @@
+"""The RPCs that the protos declare. Edges and the gate learn of a method only from here."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message_factory import GetMessageClass
+
+from waypost.v1 import (
+    agents_pb2,
+    audit_pb2,
+    contexts_pb2,
+    credentials_pb2,
+    intents_pb2,
+    options_pb2,
+    schemas_pb2,
+    tasks_pb2,
+)
+
+_FILES = (contexts_pb2, intents_pb2, schemas_pb2, agents_pb2, credentials_pb2, tasks_pb2, audit_pb2)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Method:
+    path: str
+    name: str
+    descriptor: MethodDescriptor
+    request_type: Any
+    response_type: Any
+    streams: bool
+    roles: frozenset[str]
+    """Who may call it, administrators included."""
+    mutates: bool
+    takes_intent: bool
+
+
+def _method(descriptor: MethodDescriptor) -> Method:
+    fields = descriptor.input_type.fields_by_name
+    options: Any = descriptor.GetOptions()
+    return Method(
+        path=f"/{descriptor.containing_service.full_name}/{descriptor.name}",
+        name=descriptor.name,
+        descriptor=descriptor,
+        request_type=GetMessageClass(descriptor.input_type),
+        response_type=GetMessageClass(descriptor.output_type),
+        streams=descriptor.server_streaming,
+        roles=frozenset({"admin", *options.Extensions[options_pb2.roles]}),
+        mutates="idempotency_key" in fields,
+        takes_intent="intent" in fields,
+    )
+
+
+METHODS: dict[str, Method] = {
+    method.path: method
+    for file in _FILES
+    for service in file.DESCRIPTOR.services_by_name.values()
+    for method in map(_method, service.methods)
+}
+"""By gRPC path, in the protos' order. The session is a transport, so it is not among them."""

@@ -1,0 +1,107 @@
+"""The broker's settings, with their defaults. Every limit that an operator can change is here."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+_Port = Annotated[int, Meta(ge=0, le=65535)]
+_Count = Annotated[int, Meta(ge=1)]
+_Seconds = Annotated[float, Meta(gt=0, le=366 * 86400)]
+
+IntentStep = Literal["permission", "quota", "context_limit", "cache", "priority", "record_hashes"]
+
+
+class _Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Tls(_Section):
+    cert_file: str
+    key_file: str
+
+
+class Server(_Section):
+    host: str = "127.0.0.1"
+    port: _Port = 8080
+    grpc_port: _Port = 50051
+    workers: _Count = 1
+    dev: bool = False
+    tls: Tls | None = None
+    keepalive_seconds: _Seconds = 15
+    """How long an SSE stream stays silent."""
+    heartbeat_seconds: _Seconds = 5
+    """How long a session stays silent. After three times this, its tasks go to other workers."""
+    node_lease_seconds: _Seconds = 5
+    """How long after a broker dies its tasks go to other workers."""
+    shutdown_seconds: _Seconds = 5
+
+
+class Sqlite(_Section):
+    path: str = ""
+    """`waypost.db` in the data directory if unset."""
+
+
+class Storage(_Section):
+    type: Literal["sqlite", "postgres"] | None = None
+    """Follows from `database_url` if unset."""
+    data_dir: str = "waypost-data"
+    database_url: str = ""
+    sqlite: Sqlite = Sqlite()
+
+
+class Logging(_Section):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+
+
+class Limits(_Section):
+    context_calls_per_second: Annotated[float, Meta(gt=0)] = 5
+    document_bytes: Annotated[int, Meta(ge=1024, le=2**24)] = 2**20
+    document_depth: Annotated[int, Meta(ge=1, le=128)] = 64
+    schema_bytes: _Count = 2**18
+    task_events: _Count = 100_000
+    task_bytes: _Count = 2**24
+    """Of all the input, messages, artifacts and output of one task."""
+    session_calls: _Count = 4096
+    pending_changes: _Count = 20_000
+    cache_bytes: _Count = 2**26
+    signature_age_seconds: _Seconds = 300
+    idempotency_seconds: _Seconds = 86400
+
+    @property
+    def request_bytes(self) -> int:
+        """The largest HTTP body, gRPC message or session frame. Base64 and a batch need room to spare."""
+        return max(2**22, 2 * self.document_bytes)
+
+
+class Tasks(_Section):
+    max_attempts: Annotated[int, Meta(ge=1, le=100)] = 3
+    retry_delay_seconds: _Seconds = 1
+    """Before the second attempt. It doubles with each failure, and jitter takes off up to half."""
+    max_retry_delay_seconds: _Seconds = 60
+
+
+class HttpAgents(_Section):
+    probe_seconds: _Seconds = 30
+    probe_misses: _Count = 5
+    concurrency: _Count = 16
+    """Calls in flight to one endpoint."""
+    allow_private_endpoints: bool = False
+    """For endpoints that come with an enrolment token. An administrator's may always be private."""
+
+
+class Intent(_Section):
+    description: str = ""
+    steps: tuple[IntentStep, ...] = ("context_limit",)
+    quota_per_second: Annotated[float, Meta(gt=0)] = 20
+    cache_seconds: _Seconds = 300
+
+
+class Config(_Section):
+    server: Server = Server()
+    storage: Storage = Storage()
+    logging: Logging = Logging()
+    limits: Limits = Limits()
+    tasks: Tasks = Tasks()
+    http_agents: HttpAgents = HttpAgents()
+    intents: dict[str, Intent] = field(default_factory=dict)
+    """Added to the built-in intents, or in place of one with the same name."""
