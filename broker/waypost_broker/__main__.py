@@ -1,0 +1,3 @@
+from waypost_broker.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The HTTP/JSON face of the API, made from the protos' annotations."""

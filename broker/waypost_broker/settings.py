@@ -1,0 +1,201 @@
+"""Builds the Config from flags, WAYPOST_* variables and a file, in that order of precedence."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+import msgspec
+
+from waypost.errors import InvalidRequest
+from waypost_broker.config import Config
+from waypost_broker.documents import parse_document
+
+_Key = tuple[str, ...]
+_Layer = dict[str, Any]
+
+_PREFIX = "WAYPOST_"
+_SHORT_NAMES: dict[str, _Key] = {
+    "host": ("server", "host"),
+    "port": ("server", "port"),
+    "grpc_port": ("server", "grpc_port"),
+    "workers": ("server", "workers"),
+    "dev": ("server", "dev"),
+    "data_dir": ("storage", "data_dir"),
+    "database_url": ("storage", "database_url"),
+}
+_NAMES_WITHOUT_A_KEY = ("config", "address", "token", "key_file", "ca_file")
+_PATH_KEYS = ("data_dir", "path", "cert_file", "key_file")
+_SYNONYMS = {"postgresql": "postgres", "warn": "warning"}
+_NO_CONTENT = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|#[^\r\n]*+|---|\.\.\.)*+")
+
+
+def load_config(file: Path | None, flags: Mapping[str, Any], environ: Mapping[str, str]) -> Config:
+    """`flags` has the short names, such as `grpc_port`. None, like an empty variable, means not given."""
+    if file is None and environ.get("WAYPOST_CONFIG"):
+        file = Path(environ["WAYPOST_CONFIG"])
+    settings: _Layer = {}
+    for layer in (_file_layer(file) if file else {}, _variable_layer(environ), _flag_layer(flags)):
+        _settle_storage(layer.get("storage", {}))
+        _merge(settings, layer)
+    try:
+        config = msgspec.convert(settings, Config)
+    except msgspec.ValidationError as error:
+        raise InvalidRequest(f"The settings are incomplete: {error}.") from None
+    _check_whole(config)
+    return config
+
+
+def _file_layer(file: Path) -> _Layer:
+    try:
+        source = file.read_bytes()
+    except OSError as error:
+        raise InvalidRequest(f"The config file {file} cannot be read: {error.strerror}.") from None
+    if _NO_CONTENT.fullmatch(source):
+        return {}
+    # The newline spares a one-line file the advice that is meant for curl.
+    document = parse_document(source + b"\n", what=f"config file {file}")
+    return _section(document, Config, (), str(file))
+
+
+def _variable_layer(environ: Mapping[str, str]) -> _Layer:
+    layer: _Layer = {}
+    # Short names go last, so they win over the long form of the same key.
+    for variable in sorted(environ, key=lambda variable: "__" not in variable):
+        name = variable.removeprefix(_PREFIX).lower()
+        if not variable.startswith(_PREFIX) or name in _NAMES_WITHOUT_A_KEY or not environ[variable]:
+            continue
+        if "__" not in name and name not in _SHORT_NAMES:
+            known = [*_SHORT_NAMES, *_NAMES_WITHOUT_A_KEY, *("__".join(key) for key in _keys(Config))]
+            nearest = _PREFIX + _nearest(name, known).upper()
+            raise InvalidRequest(f"Unknown variable {variable}. Did you mean {nearest}?")
+        _put(layer, _SHORT_NAMES.get(name) or tuple(name.split("__")), environ[variable], variable)
+    return layer
+
+
+def _flag_layer(flags: Mapping[str, Any]) -> _Layer:
+    layer: _Layer = {}
+    for name, value in flags.items():
+        if value is not None:
+            given = str(value) if isinstance(value, Path) else value
+            _put(layer, _SHORT_NAMES[name], given, "--" + name.replace("_", "-"))
+    return layer
+
+
+def _put(layer: _Layer, key: _Key, value: Any, source: str) -> None:
+    for name in reversed(key):
+        value = {name: value}
+    _merge(layer, _section(value, Config, (), source))
+
+
+def _merge(lower: _Layer, higher: _Layer) -> None:
+    for name, value in higher.items():
+        if isinstance(value, dict):
+            _merge(lower.setdefault(name, {}), value)
+        else:
+            lower[name] = value
+
+
+def _settle_storage(storage: _Layer) -> None:
+    """Make one layer's choice of database whole, so that it replaces the choice of any layer below."""
+    if storage.get("database_url"):
+        if storage.get("type") == "sqlite":
+            raise InvalidRequest("storage.type is sqlite, but storage.database_url is set too. Remove one.")
+        storage["type"] = "postgres"
+    elif storage.get("type") == "sqlite":
+        storage["database_url"] = ""
+
+
+def _check_whole(config: Config) -> None:
+    url = config.storage.database_url
+    if config.storage.type == "postgres" and not url:
+        raise InvalidRequest("storage.type is postgres, so storage.database_url must be set.")
+    if url and not url.startswith(("postgres://", "postgresql://")):
+        raise InvalidRequest("storage.database_url must start with postgres:// or postgresql://.")
+    if not config.server.host:
+        raise InvalidRequest("server.host is empty. Use 0.0.0.0 to listen on every interface.")
+    if config.server.workers > 1:
+        raise InvalidRequest(
+            "server.workers must be 1: a node is one process. "
+            "For more, start several nodes on one PostgreSQL database."
+        )
+
+
+def _members(section: Any) -> dict[str, Any]:
+    return {field.name: _without_none(field.type) for field in msgspec.structs.fields(section)}
+
+
+def _without_none(kind: Any) -> Any:
+    if get_origin(kind) in (Union, UnionType):
+        return next(option for option in get_args(kind) if option is not NoneType)
+    return kind
+
+
+def _is_section(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, msgspec.Struct)
+
+
+def _keys(section: Any) -> Iterator[_Key]:
+    for name, kind in _members(section).items():
+        yield from ((name, *key) for key in _keys(kind)) if _is_section(kind) else [(name,)]
+
+
+def _nearest(name: str, known: Iterable[str]) -> str:
+    return difflib.get_close_matches(name.lower(), list(known), n=1, cutoff=0)[0]
+
+
+def _section(given: Any, kind: Any, key: _Key, source: str) -> _Layer:
+    if given is None:
+        return {}
+    if not isinstance(given, dict):
+        raise _bad_value(key, source, "expected a section of `key: value` lines")
+    if get_origin(kind) is dict:
+        entry = get_args(kind)[1]
+        return {name: _section(value, entry, (*key, name), source) for name, value in given.items()}
+    members = _members(kind)
+    layer: _Layer = {}
+    for name, value in given.items():
+        if name not in members:
+            raise _unknown_key((*key, name), members, source)
+        if value is not None:
+            read = _section if _is_section(members[name]) or get_origin(members[name]) is dict else _value
+            layer[name] = read(value, members[name], (*key, name), source)
+    return layer
+
+
+def _value(given: Any, kind: Any, key: _Key, source: str) -> Any:
+    """Errors never quote the value: a misplaced one may be a URL with a password."""
+    if get_origin(kind) is tuple:
+        items = given.replace(",", " ").split() if isinstance(given, str) else given
+        if not isinstance(items, list):
+            raise _bad_value(key, source, "expected a list")
+        return [_value(item, get_args(kind)[0], key, source) for item in items]
+    if isinstance(given, str):
+        given = given.strip()
+    if get_origin(kind) is Literal:
+        word = str(given).lower()
+        word = _SYNONYMS.get(word, word)
+        if word not in get_args(kind):
+            raise _bad_value(key, source, f"expected one of {', '.join(get_args(kind))}")
+        return word
+    try:
+        value = msgspec.convert(given, kind, strict=False)
+    except msgspec.ValidationError as error:
+        cause = "expected true or false" if kind is bool else str(error).replace("Expected", "expected")
+        raise _bad_value(key, source, cause) from None
+    if key[-1] in _PATH_KEYS and value.startswith("~/"):
+        return str(Path(value).expanduser())
+    return value
+
+
+def _bad_value(key: _Key, source: str, cause: str) -> InvalidRequest:
+    return InvalidRequest(f"Bad value for {'.'.join(key) or 'the settings'} in {source}: {cause}.")
+
+
+def _unknown_key(key: _Key, siblings: Iterable[str], source: str) -> InvalidRequest:
+    # A key that is spelled right may sit in the wrong section.
+    by_name = {known[-1]: known for known in _keys(Config)} | {name: (*key[:-1], name) for name in siblings}
+    nearest = ".".join(by_name[_nearest(key[-1], by_name)])
+    return InvalidRequest(f"Unknown key {'.'.join(key)} in {source}. Did you mean {nearest}?")
