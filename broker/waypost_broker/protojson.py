@@ -24,7 +24,6 @@ from waypost.v1 import options_pb2
 
 _M = TypeVar("_M", bound=Message)
 
-_BOM = b"\xef\xbb\xbf"
 _MAX_ECHO_LENGTH = 80
 # Each item costs microseconds of the event loop, and a body has room for a million empty ones.
 _MAX_ARRAY_ITEMS = 10_000
@@ -82,7 +81,7 @@ def decode(message_type: type[_M], source: bytes) -> _M:
 def read_fields(descriptor: Any, source: bytes) -> dict[str, Any]:
     """The fields that a JSON object sets, as arguments for the message's constructor."""
     try:
-        return _read_object(descriptor, source.removeprefix(_BOM), "")
+        return _read_object(descriptor, source.decode("utf-8-sig"), "")
     except msgspec.DecodeError as error:
         cause = str(error).removeprefix("JSON is malformed: ")
         raise MalformedInput(f"The body is not valid JSON: {cause}.") from None
@@ -209,7 +208,7 @@ def _writers(descriptor: Descriptor) -> list[tuple[str, Callable[[Any], Any], bo
     return writers
 
 
-def _read_object(descriptor: Descriptor, source: bytes | Raw, path: str) -> dict[str, Any]:
+def _read_object(descriptor: Descriptor, source: str | Raw, path: str) -> dict[str, Any]:
     try:
         members = _OBJECT.decode(source)
     except msgspec.ValidationError:
@@ -260,8 +259,6 @@ def _read_one(field: FieldDescriptor, raw: Raw, path: str) -> Any:
 def _read_scalar(scalar: Scalar, source: bytes | Raw, path: str) -> Any:
     try:
         return scalar.read(scalar.decoder.decode(source))
-    except UnicodeDecodeError:
-        raise
     except (msgspec.DecodeError, KeyError, ValueError, OverflowError):
         raise _wrong_type(path, scalar.expected) from None
 

@@ -198,4 +198,6 @@ def _unknown_key(key: _Key, siblings: Iterable[str], source: str) -> InvalidRequ
     # A key that is spelled right may sit in the wrong section.
     by_name = {known[-1]: known for known in _keys(Config)} | {name: (*key[:-1], name) for name in siblings}
     nearest = ".".join(by_name[_nearest(key[-1], by_name)])
-    return InvalidRequest(f"Unknown key {'.'.join(key)} in {source}. Did you mean {nearest}?")
+    # With no space after its colon, a key runs on into its value.
+    name = ".".join(key).partition(":")[0]
+    return InvalidRequest(f"Unknown key {name} in {source}. Did you mean {nearest}?")

@@ -9,6 +9,7 @@ from uvicorn.lifespan.off import LifespanOff
 
 from waypost.errors import InvalidKey
 from waypost_broker.config import Tls
+from waypost_broker.edges.rest.connection import BoundedConnection
 from waypost_broker.edges.rest.events import STOPPING
 
 
@@ -24,7 +25,7 @@ class HttpServer:
             uvicorn.Config(
                 self._handle,
                 interface="asgi3",
-                http="httptools",
+                http=BoundedConnection,
                 ws="none",
                 lifespan="off",
                 access_log=False,
