@@ -1,0 +1,109 @@
+"""The Python SDK for Waypost, the broker that AI agents hand work through."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from waypost._version import __version__
+
+__all__ = [
+    "Agent",
+    "AgentInfo",
+    "Artifact",
+    "ArtifactChunk",
+    "AuthRequired",
+    "BlockingClient",
+    "BlockingTask",
+    "Caller",
+    "Client",
+    "Compatibility",
+    "Content",
+    "Context",
+    "ContextVersion",
+    "ContextWrite",
+    "Credential",
+    "Execution",
+    "Incompatibility",
+    "InputRequired",
+    "Intent",
+    "LogVerification",
+    "Message",
+    "NewToken",
+    "Part",
+    "PermanentFailure",
+    "PrivateKey",
+    "PublicKey",
+    "Reject",
+    "Schema",
+    "SchemaComparison",
+    "SchemaRegistration",
+    "Task",
+    "TaskEvent",
+    "TaskInfo",
+    "TaskState",
+    "Violation",
+    "WaypostError",
+    "__version__",
+    "errors",
+    "generate_key",
+    "load_key",
+    "load_public_key",
+]
+
+if TYPE_CHECKING:
+    from waypost import errors
+    from waypost._agent import Agent
+    from waypost._blocking import BlockingClient
+    from waypost._client import Client
+    from waypost._content import Artifact, ArtifactChunk, Content, Message, Part
+    from waypost._outcomes import AuthRequired, InputRequired, PermanentFailure, Reject
+    from waypost._records import (
+        AgentInfo,
+        Caller,
+        Compatibility,
+        Context,
+        ContextVersion,
+        ContextWrite,
+        Credential,
+        Execution,
+        Incompatibility,
+        Intent,
+        LogVerification,
+        NewToken,
+        Schema,
+        SchemaComparison,
+        SchemaRegistration,
+        TaskEvent,
+        TaskInfo,
+        TaskState,
+        Violation,
+    )
+    from waypost._task import BlockingTask, Task
+    from waypost.errors import WaypostError
+    from waypost.keys import PrivateKey, PublicKey, generate_key, load_key, load_public_key
+else:
+    # Lightest first. Names load on first use, so that importing a submodule does not load the client.
+    _HOMES = (
+        "errors",
+        "keys",
+        "_outcomes",
+        "_records",
+        "_content",
+        "_client",
+        "_blocking",
+        "_task",
+        "_agent",
+    )
+
+    def __getattr__(name):
+        if name == "errors":
+            return import_module("waypost.errors")
+        if name in __all__:
+            for home in _HOMES:
+                found = vars(import_module(f"waypost.{home}"))
+                if name in found:
+                    globals()[name] = found[name]
+                    return found[name]
+        raise AttributeError(f"module 'waypost' has no attribute {name!r}")
+
+    def __dir__():
+        return __all__

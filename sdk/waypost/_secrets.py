@@ -93,7 +93,7 @@ def _walk(root: Any) -> list[Finding]:
             if isinstance(value, str):
                 if kind := find_in_text(value):
                     findings.append(Finding((*path, step), kind))
-            elif isinstance(value, (dict, list)):
+            elif isinstance(value, (dict, list, tuple)):
                 path.append(step)
                 unfinished.append(_members(value))
                 break
@@ -106,11 +106,11 @@ def _walk(root: Any) -> list[Finding]:
 def _members(value: Any) -> Iterator[tuple[str | int, Any]]:
     if isinstance(value, dict):
         return iter(value.items())
-    return enumerate(value if isinstance(value, list) else ())
+    return enumerate(value if isinstance(value, (list, tuple)) else ())
 
 
 def _holds_something(value: Any) -> bool:
-    return not (value is None or isinstance(value, bool) or value in ("", [], {}))
+    return not (value is None or isinstance(value, bool) or value in ("", [], (), {}))
 
 
 @lru_cache(maxsize=4096)

@@ -1,0 +1,145 @@
+"""The blocking client: each method is the asynchronous one, run on a background loop."""
+
+import asyncio
+import functools
+import os
+import threading
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from waypost._client import Client
+from waypost._records import ContextWrite
+from waypost.keys import PrivateKey
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_starting = threading.Lock()
+
+
+@functools.cache
+def _background_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="waypost", daemon=True).start()
+    return loop
+
+
+def wait_for(call: Coroutine[Any, Any, R], loop: asyncio.AbstractEventLoop) -> R:
+    """Run the call on another thread's loop. An interrupt, such as Ctrl-C, cancels it."""
+    future = asyncio.run_coroutine_threadsafe(call, loop)
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
+def _blocking(
+    method: Callable[Concatenate[Client, P], Coroutine[Any, Any, R]],
+) -> Callable[Concatenate["BlockingClient", P], R]:
+    @functools.wraps(method)
+    def call(self: "BlockingClient", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return wait_for(method(self._client, *args, **kwargs), self._loop)
+
+    return call
+
+
+def _iterating(
+    method: Callable[Concatenate[Client, P], AsyncGenerator[R, None]],
+) -> Callable[Concatenate["BlockingClient", P], Generator[R, None, None]]:
+    @functools.wraps(method)
+    def iterate(self: "BlockingClient", /, *args: P.args, **kwargs: P.kwargs) -> Generator[R, None, None]:
+        # When this generator is dropped, so is `items`, and the loop closes it.
+        items = method(self._client, *args, **kwargs)
+
+        async def take() -> R | None:
+            return await anext(items, None)
+
+        while (item := wait_for(take(), self._loop)) is not None:
+            yield item
+
+    return iterate
+
+
+class BlockingClient:
+    """A `Client` for code without an event loop. Threads may share one, and their calls share frames."""
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        key: PrivateKey | str | os.PathLike[str] | None = None,
+        token: str | None = None,
+        tls: bool = False,
+        ca_file: str | os.PathLike[str] | None = None,
+        timeout: float = 30,
+    ) -> None:
+        self._client = Client(address, key=key, token=token, tls=tls, ca_file=ca_file, timeout=timeout)
+        with _starting:
+            self._loop = _background_loop()
+
+    @classmethod
+    def _sharing(cls, client: Client, loop: asyncio.AbstractEventLoop) -> Self:
+        blocking = cls.__new__(cls)
+        blocking._client, blocking._loop = client, loop
+        return blocking
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def update(
+        self, context_id: str, change: Callable[[Any], Any], *, intent: str = "", timeout: float | None = None
+    ) -> ContextWrite:
+        """As `Client.update`. `change` runs in a thread of its own, so it may block and use this client."""
+
+        async def off_the_loop(data: Any) -> Any:
+            return await asyncio.to_thread(change, data)
+
+        return wait_for(
+            self._client.update(context_id, off_the_loop, intent=intent, timeout=timeout), self._loop
+        )
+
+    close = _blocking(Client.close)
+
+    generate_context_id = _blocking(Client.generate_context_id)
+    create_context = _blocking(Client.create_context)
+    get_context = _blocking(Client.get_context)
+    replace_context = _blocking(Client.replace_context)
+    patch_context = _blocking(Client.patch_context)
+    update_context_settings = _blocking(Client.update_context_settings)
+    delete_context = _blocking(Client.delete_context)
+    list_context_versions = _iterating(Client.list_context_versions)
+    watch_context = _iterating(Client.watch_context)
+    list_contexts = _iterating(Client.list_contexts)
+
+    register_schema = _blocking(Client.register_schema)
+    get_schema = _blocking(Client.get_schema)
+    list_schemas = _iterating(Client.list_schemas)
+    validate_data = _blocking(Client.validate_data)
+    validate_mapping = _blocking(Client.validate_mapping)
+    compare_schemas = _blocking(Client.compare_schemas)
+
+    register_agent = _blocking(Client.register_agent)
+    get_agent = _blocking(Client.get_agent)
+    list_agents = _iterating(Client.list_agents)
+    add_key = _blocking(Client.add_key)
+    create_token = _blocking(Client.create_token)
+    revoke_credential = _blocking(Client.revoke_credential)
+    list_credentials = _iterating(Client.list_credentials)
+    get_caller = _blocking(Client.get_caller)
+    get_broker_keys = _blocking(Client.get_broker_keys)
+    list_intents = _iterating(Client.list_intents)
+    verify_log = _blocking(Client.verify_log)
+
+    submit_task = _blocking(Client.submit_task)
+    execute = _blocking(Client.execute)
+    get_task = _blocking(Client.get_task)
+    wait_task = _blocking(Client.wait_task)
+    list_tasks = _iterating(Client.list_tasks)
+    watch_task = _iterating(Client.watch_task)
+    watch_tasks = _iterating(Client.watch_tasks)
+    get_task_cursor = _blocking(Client.get_task_cursor)
+    cancel_task = _blocking(Client.cancel_task)
+    resume_task = _blocking(Client.resume_task)

@@ -1,0 +1,88 @@
+"""One Session stream: its handshake and its numbered, signed frames."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import grpc
+
+from waypost import _refusals
+from waypost.errors import Unavailable
+from waypost.keys import PrivateKey
+from waypost.signing import frame_payload
+from waypost.v1.session_pb2 import BrokerFrame, ClientBatch, ClientFrame, Hello, Welcome
+
+_HANDSHAKE_SECONDS = 10
+_CHANNEL_OPTIONS = (
+    ("grpc.max_receive_message_length", -1),
+    # A shared pool would make a new channel sit out the backoff of an earlier one.
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.enable_retries", 0),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Where the broker is, and who to be there."""
+
+    address: str
+    tls: grpc.ChannelCredentials | None
+    key: PrivateKey | None
+    token: str = field(repr=False)
+
+
+class Connection:
+    def __init__(self, channel: grpc.aio.Channel, key: PrivateKey | None) -> None:
+        self._stream: grpc.aio.StreamStreamCall[Any, BrokerFrame] = channel.stream_stream(
+            "/waypost.v1.SessionService/Session", ClientFrame.SerializeToString, BrokerFrame.FromString
+        )()
+        self._key = key
+        self._frames_sent = 0
+        self.welcome = Welcome()
+        self.last_sent = self.last_heard = time.monotonic()
+
+    async def send(self, batch: ClientBatch) -> None:
+        """Write one frame. If the stream has ended, it is `receive` that says why."""
+        body = batch.SerializeToString()
+        self._frames_sent += 1
+        frame = ClientFrame(body=body)
+        if self._key is not None:
+            frame.signature = self._key.sign(frame_payload(self.welcome.challenge, self._frames_sent, body))
+        self.last_sent = time.monotonic()
+        with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
+            await self._stream.write(frame)
+
+    async def receive(self) -> BrokerFrame:
+        try:
+            frame = await self._stream.read()
+        except grpc.aio.AioRpcError as error:
+            raise _refusals.from_status(error) from None
+        if not isinstance(frame, BrokerFrame):
+            raise Unavailable("the broker ended the session")
+        self.last_heard = time.monotonic()
+        return frame
+
+
+@contextlib.asynccontextmanager
+async def connect(target: Target) -> AsyncIterator[Connection]:
+    """A connection whose credential the broker has accepted."""
+    channel = (
+        grpc.aio.insecure_channel(target.address, _CHANNEL_OPTIONS)
+        if target.tls is None
+        else grpc.aio.secure_channel(target.address, target.tls, _CHANNEL_OPTIONS)
+    )
+    async with channel:
+        connection = Connection(channel, target.key)
+        hello = Hello(key_id=target.key.key_id) if target.key else Hello(token=target.token)
+        try:
+            async with asyncio.timeout(_HANDSHAKE_SECONDS):
+                connection.welcome = (await connection.receive()).welcome
+                # The hello goes alone: gRPC can lose a refusal's status if a later write fails first.
+                await connection.send(ClientBatch(hello=hello))
+                await connection.receive()
+        except TimeoutError:
+            raise Unavailable(f"the handshake took over {_HANDSHAKE_SECONDS} s") from None
+        yield connection

@@ -1,0 +1,119 @@
+"""What callers and agents say to each other: messages, artifacts and their parts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from waypost import _json
+from waypost.errors import InvalidRequest
+from waypost.v1 import messages_pb2
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Part:
+    """One piece of content: text, a file's bytes, a file's URL or JSON data."""
+
+    text: str | None = None
+    raw: bytes | None = None
+    url: str | None = None
+    data: Any = None
+    metadata: dict[str, Any] | None = None
+    filename: str = ""
+    media_type: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Parts:
+    parts: Sequence[Part]
+    metadata: dict[str, Any] | None = None
+    extensions: Sequence[str] = ()
+
+    @property
+    def text(self) -> str:
+        """The text parts, joined."""
+        return "".join(part.text for part in self.parts if part.text is not None)
+
+    @property
+    def data(self) -> Any:
+        """The first data part's value, or None."""
+        return next((part.data for part in self.parts if part.data is not None), None)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Message(_Parts):
+    """One turn of a task's conversation. The broker fills in the role, and the id if there is none."""
+
+    message_id: str = ""
+    role: Literal["user", "agent"] | None = None
+    reference_task_ids: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Artifact(_Parts):
+    """Something that a task made."""
+
+    artifact_id: str
+    name: str = ""
+    description: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ArtifactChunk:
+    """An artifact, or the next piece of one."""
+
+    artifact: Artifact
+    append: bool
+    last_chunk: bool
+
+
+_Piece: TypeAlias = str | bytes | dict[str, Any] | Part
+Content: TypeAlias = _Piece | Sequence[_Piece]
+"""A str is a text part, bytes a file and a dict a data part. A list gives several parts."""
+
+
+def to_parts(content: Content) -> list[Part]:
+    pieces = content if isinstance(content, list | tuple) else [content]
+    return [_to_part(piece) for piece in pieces]
+
+
+def to_message(content: Content | Message) -> Message:
+    return content if isinstance(content, Message) else Message(parts=to_parts(content))
+
+
+def write_message(message: Message, parts: list[messages_pb2.Part]) -> messages_pb2.Message:
+    return messages_pb2.Message(
+        message_id=message.message_id,
+        parts=parts,
+        metadata=_json.encode_optional(message.metadata),
+        extensions=message.extensions,
+        reference_task_ids=message.reference_task_ids,
+    )
+
+
+def write_part(part: Part) -> messages_pb2.Part:
+    given = sum(content is not None for content in (part.text, part.raw, part.url, part.data))
+    if given > 1:
+        raise InvalidRequest("a part holds only one of text, raw, url and data")
+    written = messages_pb2.Part(
+        metadata=_json.encode_optional(part.metadata), filename=part.filename, media_type=part.media_type
+    )
+    if part.text is not None:
+        written.text = part.text
+    elif part.raw is not None:
+        written.raw = part.raw
+    elif part.url is not None:
+        written.url = part.url
+    else:
+        written.data = _json.encode(part.data)
+    return written
+
+
+def _to_part(piece: object) -> Part:
+    match piece:
+        case Part():
+            return piece
+        case str():
+            return Part(text=piece)
+        case bytes():
+            return Part(raw=piece)
+    return Part(data=piece)

@@ -1,0 +1,239 @@
+"""What calls return. Each field is the proto field of the same name, as a Python value."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+from waypost._content import Artifact, ArtifactChunk, Message
+from waypost.errors import WaypostError
+
+TaskState: TypeAlias = Literal[
+    "submitted", "working", "input-required", "auth-required", "completed", "failed", "canceled", "rejected"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """A context at its latest version. In a list, `data` is None."""
+
+    context_id: str
+    version: int
+    data: Any
+    schema_id: str
+    domain: str
+    owner: str
+    readers: tuple[str, ...]
+    writers: tuple[str, ...]
+    participants: tuple[str, ...]
+    metadata: dict[str, Any] | None
+    created_at: datetime
+    updated_at: datetime
+    expires_at: datetime | None
+    producer_task_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class ContextWrite:
+    """A write that is on disk."""
+
+    context_id: str
+    version: int
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class ContextVersion:
+    """One version in a context's history."""
+
+    context_id: str
+    version: int
+    data: Any
+    author: str
+    created_at: datetime
+    data_hash: str
+
+
+@dataclass(frozen=True, slots=True)
+class Schema:
+    """A published schema, as JSON Schema whichever format it was written in."""
+
+    schema_id: str
+    type: str
+    description: str
+    json_schema: Any
+    created_by: str
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class SchemaRegistration:
+    """The outcome of publishing a schema."""
+
+    schema_id: str
+    status: Literal["created", "exists"]
+    type: str
+
+
+@dataclass(frozen=True, slots=True)
+class Violation:
+    """One way in which a field breaks its schema."""
+
+    field: str
+    expected: Any
+    got: Any
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Incompatibility:
+    """One reason why data may not fit another schema."""
+
+    field: str
+    message: str
+    fixed_by_default: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Compatibility:
+    """Whether one schema's data always fits another."""
+
+    compatible: bool
+    compatible_with_defaults: bool
+    reasons: tuple[Incompatibility, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class SchemaComparison:
+    """`backward`: a reader of the new schema takes old data. `forward`: the reverse."""
+
+    backward: Compatibility
+    forward: Compatibility
+
+
+@dataclass(frozen=True, slots=True)
+class Intent:
+    """A named pipeline that a call can select."""
+
+    name: str
+    description: str
+    steps: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class AgentInfo:
+    """An agent's registration."""
+
+    agent_type: str
+    status: Literal["active", "inactive"]
+    description: str
+    endpoint: str
+    supported_schemas: tuple[str, ...]
+    output_schema: str
+    fallback_schema: str
+    allowed_callers: tuple[str, ...]
+    grants: tuple[str, ...]
+    timeout_seconds: float
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Credential:
+    """A key or token, without any secret."""
+
+    credential_id: str
+    kind: Literal["key", "agent-token", "admin-token", "enrolment-token"]
+    principal: str
+    public_key: str
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class NewToken:
+    """A token's record and its secret, which the broker shows only once."""
+
+    credential: Credential
+    token: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Who the broker takes a client for."""
+
+    principal: str
+    tenant: str
+    roles: tuple[str, ...]
+    grants: tuple[str, ...]
+    credential_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class LogVerification:
+    """What a check of the event log found."""
+
+    intact: bool
+    events: int
+    problems: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class TaskInfo:
+    """A task as it stands. `get_task` and `wait_task` fill in its input, output, messages and artifacts."""
+
+    task_id: str
+    state: TaskState
+    agent_type: str
+    submitted_by: str
+    context_id: str
+    context_version: int
+    input: Any
+    output: Any
+    error: WaypostError | None
+    messages: tuple[Message, ...]
+    artifacts: tuple[Artifact, ...]
+    status_message: Message | None
+    attempt: int
+    max_attempts: int
+    intent: str
+    metadata: dict[str, Any] | None
+    last_event: int
+    created_at: datetime
+    updated_at: datetime
+    deadline: datetime
+    output_version: int
+    input_hash: str
+    output_hash: str
+
+
+@dataclass(frozen=True, slots=True)
+class TaskEvent:
+    """One step in a task's life. Only an event from `watch_tasks` has a `cursor`."""
+
+    task_id: str
+    number: int
+    kind: Literal["state", "progress", "artifact", "checkpoint"]
+    state: TaskState
+    attempt: int
+    actor: str
+    created_at: datetime
+    message: Message | None
+    chunk: ArtifactChunk | None
+    input: Any
+    output: Any
+    error: WaypostError | None
+    context_version: int
+    retry_at: datetime | None
+    cursor: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Execution:
+    """An agent's result for a context."""
+
+    output: Any
+    task_id: str
+    context_version: int
+    cached: bool
+    output_version: int

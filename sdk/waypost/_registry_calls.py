@@ -1,0 +1,148 @@
+"""The client's methods for agents, their credentials and the broker itself."""
+
+from collections.abc import AsyncGenerator, Sequence
+from typing import Literal
+
+from waypost._calls import Calls, Rpc, emptied, names
+from waypost._reading import enum_number, read
+from waypost._records import AgentInfo, Caller, Credential, Intent, LogVerification, NewToken
+from waypost.keys import PublicKey, load_public_key
+from waypost.v1 import agents_pb2, audit_pb2, intents_pb2
+from waypost.v1 import credentials_pb2 as pb
+
+_REGISTER_AGENT = Rpc(agents_pb2.DESCRIPTOR, "RegisterAgent", agents_pb2.Agent)
+_GET_AGENT = Rpc(agents_pb2.DESCRIPTOR, "GetAgent", agents_pb2.Agent)
+_LIST_AGENTS = Rpc(agents_pb2.DESCRIPTOR, "ListAgents", agents_pb2.ListAgentsResponse)
+_ADD_KEY = Rpc(pb.DESCRIPTOR, "AddKey", pb.Credential)
+_CREATE_TOKEN = Rpc(pb.DESCRIPTOR, "CreateToken", pb.CreateTokenResponse)
+_REVOKE = Rpc(pb.DESCRIPTOR, "RevokeCredential", pb.Credential)
+_LIST_CREDENTIALS = Rpc(pb.DESCRIPTOR, "ListCredentials", pb.ListCredentialsResponse)
+_GET_CALLER = Rpc(pb.DESCRIPTOR, "GetCaller", pb.Caller)
+_LIST_BROKER_KEYS = Rpc(pb.DESCRIPTOR, "ListBrokerKeys", pb.ListBrokerKeysResponse)
+_LIST_INTENTS = Rpc(intents_pb2.DESCRIPTOR, "ListIntents", intents_pb2.ListIntentsResponse)
+_VERIFY_LOG = Rpc(audit_pb2.DESCRIPTOR, "VerifyLog", audit_pb2.VerifyLogResponse)
+
+
+class RegistryCalls(Calls):
+    async def register_agent(
+        self,
+        agent_type: str,
+        *,
+        public_key: PublicKey | str | None = None,
+        description: str | None = None,
+        endpoint: str | None = None,
+        supported_schemas: Sequence[str] | None = None,
+        output_schema: str | None = None,
+        fallback_schema: str | None = None,
+        allowed_callers: Sequence[str] | None = None,
+        grants: Sequence[str] | None = None,
+        timeout_seconds: float | None = None,
+        idempotency_key: str = "",
+    ) -> AgentInfo:
+        """Register an agent or change it. None keeps a setting, and an empty value clears it."""
+        request = agents_pb2.RegisterAgentRequest(
+            agent_type=agent_type,
+            public_key=_pem(public_key) if public_key else "",
+            description=description or "",
+            endpoint=endpoint or "",
+            supported_schemas=names(supported_schemas),
+            output_schema=output_schema or "",
+            fallback_schema=fallback_schema or "",
+            allowed_callers=names(allowed_callers),
+            grants=names(grants),
+            timeout_seconds=timeout_seconds or 0,
+            clear=emptied(
+                description=description,
+                endpoint=endpoint,
+                supported_schemas=supported_schemas,
+                output_schema=output_schema,
+                fallback_schema=fallback_schema,
+                allowed_callers=allowed_callers,
+                grants=grants,
+                timeout_seconds=timeout_seconds,
+            ),
+            idempotency_key=idempotency_key,
+        )
+        return read(AgentInfo, await self._call(_REGISTER_AGENT, request))
+
+    async def get_agent(self, agent_type: str) -> AgentInfo:
+        """Read one agent's registration and status."""
+        return read(
+            AgentInfo, await self._call(_GET_AGENT, agents_pb2.GetAgentRequest(agent_type=agent_type))
+        )
+
+    def list_agents(self) -> AsyncGenerator[AgentInfo, None]:
+        """Every agent, by name."""
+        return self._list(_LIST_AGENTS, agents_pb2.ListAgentsRequest(), "agents", AgentInfo)
+
+    async def add_key(
+        self,
+        agent_type: str,
+        public_key: PublicKey | str,
+        *,
+        ttl_seconds: float = 0,
+        retire_others_after_seconds: float | None = None,
+        idempotency_key: str = "",
+    ) -> Credential:
+        """Add a key, or a PEM key or certificate. With `retire_others_after_seconds` it is a rotation."""
+        request = pb.AddKeyRequest(
+            agent_type=agent_type,
+            public_key=_pem(public_key),
+            ttl_seconds=ttl_seconds,
+            retire_others_after_seconds=retire_others_after_seconds,
+            idempotency_key=idempotency_key,
+        )
+        return read(Credential, await self._call(_ADD_KEY, request))
+
+    async def create_token(
+        self,
+        kind: Literal["agent-token", "admin-token", "enrolment-token"],
+        principal: str = "",
+        *,
+        ttl_seconds: float = 0,
+    ) -> NewToken:
+        """Make a token for an agent type, or for "user:NAME" as an administrator."""
+        number = enum_number(pb.CredentialKind.DESCRIPTOR, kind)
+        while True:
+            request = pb.CreateTokenRequest(kind=number, principal=principal, ttl_seconds=ttl_seconds)
+            created = read(NewToken, await self._call(_CREATE_TOKEN, request))
+            if created.token:
+                return created
+            # The only reply that held the secret was lost, so nobody can use this token.
+            await self.revoke_credential(created.credential.credential_id)
+
+    async def revoke_credential(self, credential_id: str, *, idempotency_key: str = "") -> Credential:
+        """End a key or token for good, and cut the sessions that use it."""
+        request = pb.RevokeCredentialRequest(credential_id=credential_id, idempotency_key=idempotency_key)
+        return read(Credential, await self._call(_REVOKE, request))
+
+    def list_credentials(self, *, principal: str = "") -> AsyncGenerator[Credential, None]:
+        """Keys and tokens, by id. An agent sees only its own."""
+        request = pb.ListCredentialsRequest(principal=principal)
+        return self._list(_LIST_CREDENTIALS, request, "credentials", Credential)
+
+    async def get_caller(self) -> Caller:
+        """Who the broker takes this client for."""
+        return read(Caller, await self._call(_GET_CALLER, pb.GetCallerRequest()))
+
+    async def get_broker_keys(self) -> list[PublicKey]:
+        """The keys that sign the broker's calls to HTTP agents, for `waypost.signing.verify_http`."""
+        response = await self._call(_LIST_BROKER_KEYS, pb.ListBrokerKeysRequest())
+        return [load_public_key(key.public_key) for key in response.keys]
+
+    async def list_intents(self) -> AsyncGenerator[Intent, None]:
+        """The intents that this broker declares, by name."""
+        for intent in (await self._call(_LIST_INTENTS, intents_pb2.ListIntentsRequest())).intents:
+            yield read(Intent, intent)
+
+    async def verify_log(self, *, timeout: float = 3600) -> LogVerification:
+        """Check the hash chains of the whole event log, which takes as long as the log is."""
+        return read(LogVerification, await self._call(_VERIFY_LOG, audit_pb2.VerifyLogRequest(), timeout))
+
+
+def _pem(public_key: PublicKey | str) -> str:
+    if isinstance(public_key, PublicKey):
+        return public_key.pem
+    # Refuses a private key here, before it is sent anywhere.
+    load_public_key(public_key)
+    return public_key

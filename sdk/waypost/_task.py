@@ -1,0 +1,118 @@
+"""What a handler is given: the task's facts, and the means to report on it."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec
+
+from waypost import _json
+from waypost._blocking import BlockingClient, wait_for
+from waypost._client import Client
+from waypost._content import Content, Message, to_parts
+from waypost._lease import Lease
+from waypost._reading import read
+from waypost.v1 import messages_pb2
+
+P = ParamSpec("P")
+
+
+class _Facts:
+    def __init__(self, lease: Lease) -> None:
+        delivery = lease.delivery
+        self._lease = lease
+        self.task_id: str = delivery.task_id
+        self.attempt: int = delivery.attempt
+        """Counts deliveries from 1, including those after an answer."""
+        self.input: Any = _json.decode(delivery.input)
+        """The task's input or its context's data. None for a task with only a message."""
+        self.schema_id: str = delivery.schema_id
+        self.context_id: str = delivery.context_id
+        self.context_version: int = delivery.context_version
+        self.messages: tuple[Message, ...] = tuple(read(Message, sent) for sent in delivery.messages)
+        self.checkpoint: Any = _json.decode(delivery.checkpoint)
+        """What an earlier attempt last saved, or None."""
+        self.intent: str = delivery.intent
+        self.submitted_by: str = delivery.submitted_by
+        self.metadata: dict[str, Any] | None = _json.decode(delivery.metadata)
+        self.trace_id: str = delivery.trace_id
+
+    @property
+    def deadline(self) -> datetime:
+        return self._lease.delivery.deadline.ToDatetime(UTC)
+
+    @property
+    def answer(self) -> Message | None:
+        """The caller's answer to the agent's latest question, or None if it has asked none."""
+        asked = any(message.role == "agent" for message in self.messages)
+        return self.messages[-1] if asked and self.messages[-1].role == "user" else None
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether this attempt has lost the task. Every report then raises LeaseLost."""
+        return self._lease.lost
+
+
+class Task(_Facts):
+    """One attempt at a task, for an async handler. Each report is on disk when it returns."""
+
+    @property
+    def client(self) -> Client:
+        """The agent's client."""
+        return self._lease.client
+
+    async def progress(self, content: Content | Message) -> None:
+        """Tell watchers how it is going."""
+        await self._lease.report(progress=await self.client._message(content))
+
+    async def artifact(
+        self,
+        artifact_id: str,
+        content: Content,
+        *,
+        name: str = "",
+        description: str = "",
+        metadata: dict[str, Any] | None = None,
+        append: bool = False,
+        last_chunk: bool = True,
+    ) -> None:
+        """Send an artifact. In pieces: `append` on all but the first, `last_chunk` on the last only."""
+        artifact = messages_pb2.Artifact(
+            artifact_id=artifact_id,
+            name=name,
+            description=description,
+            parts=await self.client._parts(to_parts(content)),
+            metadata=_json.encode_optional(metadata),
+        )
+        await self._lease.report(
+            chunk=messages_pb2.ArtifactChunk(artifact=artifact, append=append, last_chunk=last_chunk)
+        )
+
+    async def save_checkpoint(self, value: Any) -> None:
+        """Save a JSON value, which the next attempt gets as `checkpoint`."""
+        await self._lease.report(checkpoint=await self.client._document(value))
+
+
+def _blocking(
+    method: Callable[Concatenate[Task, P], Coroutine[Any, Any, None]],
+) -> Callable[Concatenate["BlockingTask", P], None]:
+    @wraps(method)
+    def call(self: "BlockingTask", /, *args: P.args, **kwargs: P.kwargs) -> None:
+        wait_for(method(self._task, *args, **kwargs), self._loop)
+
+    return call
+
+
+class BlockingTask(_Facts):
+    """A `Task` for a plain function. A thread cannot be interrupted: long work should check `cancelled`."""
+
+    def __init__(self, task: Task) -> None:
+        vars(self).update(vars(task))
+        self._task = task
+        self._loop = asyncio.get_running_loop()
+        self.client = BlockingClient._sharing(task.client, self._loop)
+        """The agent's client."""
+
+    progress = _blocking(Task.progress)
+    artifact = _blocking(Task.artifact)
+    save_checkpoint = _blocking(Task.save_checkpoint)

@@ -1,0 +1,156 @@
+"""The client's methods for tasks."""
+
+import dataclasses
+import math
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any, Literal
+
+from waypost import _json
+from waypost._calls import Calls, Rpc
+from waypost._content import Content, Message
+from waypost._reading import enum_number, read
+from waypost._records import Execution, TaskEvent, TaskInfo, TaskState
+from waypost.v1 import tasks_pb2 as pb
+
+_SUBMIT = Rpc(pb.DESCRIPTOR, "SubmitTask", pb.Task)
+_EXECUTE = Rpc(pb.DESCRIPTOR, "ExecuteContext", pb.ExecuteContextResponse)
+_GET = Rpc(pb.DESCRIPTOR, "GetTask", pb.Task)
+_LIST = Rpc(pb.DESCRIPTOR, "ListTasks", pb.ListTasksResponse)
+_WATCH = Rpc(pb.DESCRIPTOR, "WatchTask", pb.TaskEvent)
+_WATCH_MANY = Rpc(pb.DESCRIPTOR, "WatchTasks", pb.WatchTasksResponse)
+_CANCEL = Rpc(pb.DESCRIPTOR, "CancelTask", pb.Task)
+_RESUME = Rpc(pb.DESCRIPTOR, "ResumeTask", pb.Task)
+
+_LONGEST_POLL_SECONDS = 60
+
+
+class TaskCalls(Calls):
+    async def submit_task(
+        self,
+        agent_type: str,
+        input: Any = None,
+        *,
+        context_id: str = "",
+        context_version: int | None = None,
+        message: Content | Message | None = None,
+        write_output: Literal["merge", "replace"] | None = None,
+        deadline_seconds: float = 0,
+        max_attempts: int = 0,
+        metadata: dict[str, Any] | None = None,
+        intent: str = "",
+        idempotency_key: str = "",
+    ) -> TaskInfo:
+        """Store a task with an input, a context or a message, and return at once."""
+        request = pb.SubmitTaskRequest(
+            agent_type=agent_type,
+            input=b"" if input is None else await self._document(input, input_agent_type=agent_type),
+            context_id=context_id,
+            context_version=context_version,
+            message=None if message is None else await self._message(message),
+            write_output=enum_number(pb.OutputMode.DESCRIPTOR, write_output),
+            deadline_seconds=deadline_seconds,
+            max_attempts=max_attempts,
+            metadata=_json.encode_optional(metadata),
+            intent=intent,
+            idempotency_key=idempotency_key,
+        )
+        return read(TaskInfo, await self._call(_SUBMIT, request))
+
+    async def execute(
+        self,
+        agent_type: str,
+        context_id: str,
+        *,
+        context_version: int | None = None,
+        write_output: Literal["merge", "replace"] | None = None,
+        deadline_seconds: float = 60,
+        max_attempts: int = 0,
+        intent: str = "",
+        idempotency_key: str = "",
+    ) -> Execution:
+        """Give a context to an agent and wait for its output. TaskFailed if there is none."""
+        request = pb.ExecuteContextRequest(
+            context_id=context_id,
+            agent_type=agent_type,
+            context_version=context_version,
+            write_output=enum_number(pb.OutputMode.DESCRIPTOR, write_output),
+            deadline_seconds=deadline_seconds,
+            max_attempts=max_attempts,
+            intent=intent,
+            idempotency_key=idempotency_key,
+        )
+        return read(Execution, await self._call(_EXECUTE, request, deadline_seconds))
+
+    async def get_task(self, task_id: str) -> TaskInfo:
+        """Read a task with its messages and artifacts."""
+        return read(TaskInfo, await self._call(_GET, pb.GetTaskRequest(task_id=task_id)))
+
+    async def wait_task(self, task_id: str, *, timeout: float | None = None) -> TaskInfo:
+        """Wait until the task has ended, in whatever state, or needs an answer. Else TimeoutError."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while True:
+            seconds = min(max(deadline - time.monotonic(), 0), _LONGEST_POLL_SECONDS)
+            task = await self._call(_GET, pb.GetTaskRequest(task_id=task_id, wait_seconds=seconds), seconds)
+            if task.state not in (pb.TASK_STATE_SUBMITTED, pb.TASK_STATE_WORKING):
+                return read(TaskInfo, task)
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"task {task_id} is still {read(TaskInfo, task).state} after {timeout} s")
+
+    def list_tasks(
+        self, *, agent_type: str = "", context_id: str = "", state: TaskState | None = None
+    ) -> AsyncGenerator[TaskInfo, None]:
+        """Tasks without their content, newest first."""
+        request = pb.ListTasksRequest(
+            agent_type=agent_type, context_id=context_id, state=enum_number(pb.TaskState.DESCRIPTOR, state)
+        )
+        return self._list(_LIST, request, "tasks", TaskInfo)
+
+    def watch_task(self, task_id: str, *, after: int = 0) -> AsyncGenerator[TaskEvent, None]:
+        """The task's events after number `after`, up to and including the terminal one."""
+        request = pb.WatchTaskRequest(task_id=task_id, after=after)
+
+        def advance(event: pb.TaskEvent) -> TaskEvent:
+            request.after = event.number
+            return read(TaskEvent, event)
+
+        return self._watch(_WATCH, request, advance)
+
+    async def watch_tasks(
+        self, *, agent_type: str = "", context_id: str = "", cursor: str = "", from_start: bool = False
+    ) -> AsyncGenerator[TaskEvent, None]:
+        """The events of many tasks: after `cursor`, from the start, or else from when iteration begins."""
+        request = pb.WatchTasksRequest(
+            agent_type=agent_type, context_id=context_id, cursor=cursor, from_start=from_start
+        )
+        async with aclosing(self._places(request)) as places:
+            async for place in places:
+                if place.HasField("event"):
+                    yield dataclasses.replace(read(TaskEvent, place.event), cursor=place.cursor)
+
+    async def get_task_cursor(self) -> str:
+        """The present place for `watch_tasks`, so that a watch begun later misses nothing from now on."""
+        async with aclosing(self._places(pb.WatchTasksRequest())) as places:
+            return (await anext(places)).cursor
+
+    async def cancel_task(self, task_id: str, reason: str = "", *, idempotency_key: str = "") -> TaskInfo:
+        """Cancel a task. InvalidTransition if it has ended in another way."""
+        request = pb.CancelTaskRequest(task_id=task_id, reason=reason, idempotency_key=idempotency_key)
+        return read(TaskInfo, await self._call(_CANCEL, request))
+
+    async def resume_task(
+        self, task_id: str, answer: Content | Message, *, idempotency_key: str = ""
+    ) -> TaskInfo:
+        """Answer a task that is input-required or auth-required."""
+        request = pb.ResumeTaskRequest(
+            task_id=task_id, message=await self._message(answer), idempotency_key=idempotency_key
+        )
+        return read(TaskInfo, await self._call(_RESUME, request))
+
+    def _places(self, request: pb.WatchTasksRequest) -> AsyncGenerator[pb.WatchTasksResponse, None]:
+        def advance(place: pb.WatchTasksResponse) -> pb.WatchTasksResponse:
+            request.cursor = place.cursor
+            return place
+
+        return self._watch(_WATCH_MANY, request, advance)
