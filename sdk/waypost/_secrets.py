@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 
 class Finding(NamedTuple):
-    """Where a secret seems to be, and its kind: field_name, private_key, url_password, jwt or api_key."""
+    """Where a secret seems to be, and which of the KINDS it is."""
 
     path: tuple[str | int, ...]
     kind: str
@@ -41,6 +41,7 @@ _VALUE_PATTERNS = (
         r"|sk-(?:ant|proj)-[\w-]{40})",
     ),
 )
+KINDS = ("field_name", *(kind for kind, _, _ in _VALUE_PATTERNS))
 _VALUE_RULES = tuple(
     (hint, re.compile(pattern, re.ASCII), kind) for kind, hints, pattern in _VALUE_PATTERNS for hint in hints
 )
