@@ -19,7 +19,7 @@ from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 from msgspec import Meta, Raw
 
-from waypost.errors import InvalidRequest, MalformedInput, TooLarge
+from waypost.errors import InvalidRequest, MalformedInput, TooLarge, WaypostError
 from waypost.v1 import options_pb2
 
 _M = TypeVar("_M", bound=Message)
@@ -59,6 +59,16 @@ def encode(message: Message) -> bytes:
 def encode_line(message: Message) -> bytes:
     """Valid JSON has raw line breaks only between tokens, so dropping them changes no value."""
     return encode(message).translate(None, b"\r\n")
+
+
+def encode_refusal(error: WaypostError) -> bytes:
+    facts = {
+        "reason": error.reason,
+        "message": error.message,
+        "details": error.details,
+        "trace_id": error.trace_id,
+    }
+    return msgspec.json.encode({"error": facts})
 
 
 def to_plain(message: Message) -> dict[str, Any]:

@@ -7,7 +7,8 @@ import typer
 
 from waypost._version import __version__
 from waypost.errors import WaypostError
-from waypost_broker.cli import broker
+from waypost_broker.cli import agents, audit, broker, contexts, credentials, schemas, tasks
+from waypost_broker.cli.printing import print_refusal
 
 app = typer.Typer(
     help="Run a Waypost broker, or talk to one.",
@@ -18,6 +19,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(broker.commands)
+app.add_typer(credentials.commands)
+app.add_typer(agents.commands, name="agents")
+app.add_typer(schemas.commands, name="schemas")
+app.add_typer(contexts.commands, name="contexts")
+app.add_typer(tasks.commands, name="tasks")
+app.add_typer(audit.commands, name="audit")
 
 
 def _print_version(wanted: bool) -> None:
@@ -39,4 +46,5 @@ def main() -> None:
     try:
         app(prog_name="waypost")
     except WaypostError as error:
-        sys.exit(f"{error.reason}: {error.message}")
+        print_refusal(error)
+        sys.exit(1)

@@ -110,16 +110,11 @@ class _Resource:
         url = intake.url_as_written(scope, headers)
         proof = await gate.authenticator.http(HttpRequest(binding.verb, url, headers, body, acted_on))
         message = binding.read(scope["path_params"], scope["query_string"], headers, body)
-        try:
-            if method.streams:
-                items = await gate.open_stream(method, message, proof, arrival)
-                return EventStream(
-                    items,
-                    binding.event_id_field,
-                    self._config.server.keepalive_seconds,
-                    lambda fault: gate.refusal(fault, method, arrival),
-                )
-            result = await gate.call(method, message, proof, arrival)
-        except WaypostError as already_logged:
-            return refusal_reply(already_logged)
-        return result_reply(binding, result)
+        if not method.streams:
+            return result_reply(binding, await gate.call(method, message, proof, arrival))
+        return EventStream(
+            await gate.open_stream(method, message, proof, arrival),
+            binding.event_id_field,
+            self._config.server.keepalive_seconds,
+            lambda fault: gate.refusal(fault, method, arrival),
+        )

@@ -1,4 +1,4 @@
-"""Bounds the size and the wait of a request's line and headers, which uvicorn's httptools protocol does not."""
+"""Bounds the size and the wait of a request's line and headers, which uvicorn leaves unbounded."""
 
 import asyncio
 

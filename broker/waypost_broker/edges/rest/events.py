@@ -10,7 +10,6 @@ from starlette.types import Receive, Scope, Send
 
 from waypost.errors import Unavailable, WaypostError
 from waypost_broker import protojson
-from waypost_broker.edges.rest.replies import refusal_body
 
 EVENT_STREAM = "text/event-stream"
 STOPPING = "waypost.stopping"
@@ -39,7 +38,7 @@ class EventStream(Response):
             error = await self._relay_until_over(scope[STOPPING], receive, send)
         finally:
             await self._items.aclose()
-        last = b"event: error\ndata: %b\n\n" % refusal_body(error) if error else b""
+        last = b"event: error\ndata: %b\n\n" % protojson.encode_refusal(error) if error else b""
         await send({"type": "http.response.body", "body": last})
 
     async def _relay_until_over(
@@ -73,8 +72,6 @@ class EventStream(Response):
             async for item in self._items:
                 event_id = str(getattr(item, self._id_field)).encode()
                 await self._write(send, b"id: %b\ndata: %b\n\n" % (event_id, protojson.encode_line(item)))
-        except WaypostError as error:
-            return error
         except Exception as fault:
             return self._refusal(fault)
         return None

@@ -1,16 +1,15 @@
 """Reads an HTTP request within its limits, before anything is known of the caller."""
 
 import asyncio
-import re
 from collections.abc import Mapping
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Scope
 
 from waypost.errors import InvalidRequest, PermissionDenied, TooLarge
+from waypost_broker.loopback import is_loopback
 
 BODY_SECONDS = 30.0
-_LOOPBACK_HOST = re.compile(r"(localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)?")
 
 
 def joined_headers(scope: Scope) -> dict[str, str]:
@@ -30,7 +29,7 @@ def refuse_foreign_site(scheme: str, headers: Mapping[str, str]) -> None:
     """Dev mode trusts whoever reaches the port, and any web page can make a local browser do that."""
     host = headers.get("host", "").lower()
     own_origin = f"{scheme}://{host}"
-    if not _LOOPBACK_HOST.fullmatch(host):
+    if not is_loopback(host):
         raise PermissionDenied("In dev mode the Host header must be localhost, 127.0.0.1 or [::1].")
     if (
         headers.get("origin", own_origin).lower() != own_origin

@@ -32,14 +32,4 @@ def refusal_reply(error: WaypostError) -> Response:
         headers["WWW-Authenticate"] = 'Bearer realm="waypost"'
     elif error.http_status == 405:
         headers["Allow"] = ", ".join(error.details["allowed"])
-    return Response(refusal_body(error), error.http_status, headers, JSON)
-
-
-def refusal_body(error: WaypostError) -> bytes:
-    facts = {
-        "reason": error.reason,
-        "message": error.message,
-        "details": error.details,
-        "trace_id": error.trace_id,
-    }
-    return msgspec.json.encode({"error": facts})
+    return Response(protojson.encode_refusal(error), error.http_status, headers, JSON)

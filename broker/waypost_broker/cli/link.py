@@ -1,0 +1,71 @@
+"""The CLI's connection to a broker."""
+
+import dataclasses
+from collections.abc import AsyncGenerator
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import Message
+
+from waypost._calls import Rpc
+from waypost._client import Client
+from waypost._connection import connect
+from waypost.errors import Unauthenticated, Unavailable
+from waypost_broker.api import METHODS
+from waypost_broker.loopback import is_loopback
+
+_MAX_PAGE_SIZE = 1000
+_RPCS: dict[Any, Rpc[Any]] = {
+    method.request_type: Rpc(method.descriptor.containing_service.file, method.name, method.response_type)
+    for method in METHODS.values()
+}
+
+
+class Link(Client):
+    """The SDK's client at the level of protobuf messages, where user JSON is still its exact bytes."""
+
+    async def open(self, admin_token_file: Path) -> None:
+        """Shake hands once, because a call would wait out its timeout for a broker that is not there."""
+        target = self._session.target
+        advice = ""
+        if target.key is None and not target.token:
+            advice = " Give --token or --key-file, or the broker's --data-dir."
+            if is_loopback(target.address) and admin_token_file.exists():
+                advice = f" The token came from {admin_token_file}.{advice}"
+                token = admin_token_file.read_text().strip()
+                target = self._session.target = dataclasses.replace(target, token=token)
+        try:
+            async with connect(target):
+                pass
+        except Unavailable as error:
+            raise Unavailable(
+                f"No broker answers at {target.address}. Start one with `waypost serve`, or give its "
+                f"gRPC --address. ({error.message})"
+            ) from None
+        except Unauthenticated as error:
+            error.message += advice
+            raise
+
+    async def call(self, request: Message, extra_seconds: float = 0) -> Any:
+        return await self._call(_RPCS[type(request)], request, extra_seconds)
+
+    async def collect(self, request: Any, field: str, limit: int) -> Any:
+        """One page that joins the broker's pages, with up to `limit` items in `field`."""
+        joined = _RPCS[type(request)].parse(b"")
+        while (room := limit - len(getattr(joined, field))) > 0:
+            request.page_size = min(room, _MAX_PAGE_SIZE)
+            page = await self.call(request)
+            joined.MergeFrom(page)
+            request.page_token = joined.next_page_token = page.next_page_token
+            if not page.next_page_token:
+                break
+        return joined
+
+    def follow(self, request: Message, *, place: str, resume_at: str) -> AsyncGenerator[Any, None]:
+        """A stream that outlives the connection: each item's `place` becomes the request's `resume_at`."""
+
+        def advance(item: Message) -> Message:
+            setattr(request, resume_at, getattr(item, place))
+            return item
+
+        return self._watch(_RPCS[type(request)], request, advance)

@@ -1,0 +1,117 @@
+"""What the commands that call a broker share: their connection options and their arguments' forms."""
+
+import asyncio
+import inspect
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from google.protobuf.message import Message
+
+from waypost.errors import InvalidRequest, WaypostError
+from waypost_broker import protojson
+from waypost_broker.cli.link import Link
+from waypost_broker.cli.printing import Printer
+from waypost_broker.config import Storage
+
+Command = Callable[..., Awaitable[bool | None]]
+"""Takes a Link, a Printer and its own parameters. Returning False makes the exit status 1."""
+
+JSON_FORMS = "JSON text, @FILE, or - for standard input."
+DEFAULT_LIMIT = 1000
+_DEFAULT_DATA_DIR = Path(Storage().data_dir)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as REST gives it.")]
+Limit = Annotated[int, typer.Option(min=1, help="The most items to list.")]
+Intent = Annotated[str, typer.Option(help="Why the call is made, such as data_enrichment.")]
+IdempotencyKey = Annotated[str, typer.Option(help="Repeating the command with this key has no new effect.")]
+Metadata = Annotated[str, typer.Option(help=f"An object of labels: {JSON_FORMS}")]
+Lifetime = Annotated[float, typer.Option(help="It expires this long from now.")]
+
+
+def group(help_text: str) -> typer.Typer:
+    return typer.Typer(help=help_text, no_args_is_help=True)
+
+
+def remote(commands: typer.Typer, name: str | None = None, **parsing: Any) -> Callable[[Command], Command]:
+    """Adds a command to the group, with the options of `_connected` after its own."""
+
+    def add(command: Command) -> Command:
+        own = list(inspect.signature(command).parameters.values())[2:]
+        shared = list(inspect.signature(_connected).parameters.values())[1:]
+
+        def run(**arguments: Any) -> None:
+            options = {parameter.name: arguments.pop(parameter.name) for parameter in shared}
+            if not asyncio.run(_connected(lambda link, out: command(link, out, **arguments), **options)):
+                raise typer.Exit(1)
+
+        run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
+        commands.command(name or command.__name__, help=command.__doc__, context_settings=parsing)(run)
+        return command
+
+    return add
+
+
+async def _connected(
+    command: Command,
+    *,
+    as_json: AsJson = False,
+    address: Annotated[
+        str | None, typer.Option(help="The broker's gRPC address. Else WAYPOST_ADDRESS or 127.0.0.1:50051.")
+    ] = None,
+    token: Annotated[str | None, typer.Option(help="A bearer token. Else WAYPOST_TOKEN.")] = None,
+    key_file: Annotated[
+        Path | None, typer.Option(help="A private key to sign with. Else WAYPOST_KEY_FILE.")
+    ] = None,
+    tls: Annotated[bool, typer.Option("--tls", help="Use TLS, trusting the public authorities.")] = False,
+    ca_file: Annotated[
+        Path | None, typer.Option(help="Use TLS, trusting these authorities. Else WAYPOST_CA_FILE.")
+    ] = None,
+    data_dir: Annotated[
+        Path, typer.Option(envvar="WAYPOST_DATA_DIR", help="Where a local broker's admin.token is.")
+    ] = _DEFAULT_DATA_DIR,
+) -> bool:
+    out = Printer(as_json)
+    try:
+        async with Link(address, key=key_file, token=token, tls=tls, ca_file=ca_file) as link:
+            await link.open(data_dir.expanduser() / "admin.token")
+            return await command(link, out) is not False
+    except WaypostError as error:
+        out.refusal(error)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        out.refusal(file_error(error))
+    except ValueError as error:
+        # How the client and protobuf refuse an argument.
+        out.refusal(InvalidRequest(str(error)))
+    return False
+
+
+def file_error(error: OSError) -> InvalidRequest:
+    return InvalidRequest(f"{error.filename}: {error.strerror}.")
+
+
+def read_file(name: str) -> bytes:
+    return sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+
+
+def read_json(argument: str) -> bytes:
+    """The bytes go to the broker as they are, so it alone judges them."""
+    if argument != "-" and not argument.startswith("@"):
+        return os.fsencode(argument)
+    # Empty bytes would read as a field that was not given.
+    if not (content := read_file(argument.removeprefix("@"))):
+        raise InvalidRequest(f"{'Standard input' if argument == '-' else argument[1:]} is empty.")
+    return content
+
+
+def set_word(request: Message, field: str, word: str, option: str) -> None:
+    """Set an enum field from its word, such as `input-required`, if one was given."""
+    if word:
+        descriptor: Any = request.DESCRIPTOR
+        setattr(request, field, protojson.read_text(descriptor.fields_by_name[field], word, option))

@@ -1,0 +1,206 @@
+"""The commands for tasks."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from waypost.errors import InvalidRequest
+from waypost.v1 import messages_pb2
+from waypost.v1 import tasks_pb2 as pb
+from waypost_broker import protojson
+from waypost_broker.cli.link import Link
+from waypost_broker.cli.printing import Printer, print_json
+from waypost_broker.cli.remote import (
+    DEFAULT_LIMIT,
+    JSON_FORMS,
+    IdempotencyKey,
+    Intent,
+    Limit,
+    Metadata,
+    group,
+    read_json,
+    remote,
+    set_word,
+)
+
+commands = group("Give work to agents, and follow it.")
+
+_ContextVersion = Annotated[int | None, Option(help="Deliver this version or fail. The latest if unset.")]
+_WriteOutput = Annotated[str, Option(help="Write the output to the context: merge or replace.")]
+_Deadline = Annotated[float, Option(help="The task fails if it has not ended this long from now.")]
+_MaxAttempts = Annotated[int, Option(help="How many failed attempts end the task.")]
+_OnlyAgent = Annotated[str, Option(help="Only this agent's tasks.")]
+_OnlyContext = Annotated[str, Option(help="Only the tasks on this context.")]
+
+
+@remote(commands)
+async def submit(
+    link: Link,
+    out: Printer,
+    agent_type: str,
+    input: Annotated[str, Argument(help=JSON_FORMS)] = "",
+    context: Annotated[str, Option(help="A context whose data is the input.")] = "",
+    context_version: _ContextVersion = None,
+    message: Annotated[str, Option(help="Text to say to the agent.")] = "",
+    write_output: _WriteOutput = "",
+    deadline_seconds: _Deadline = 0,
+    max_attempts: _MaxAttempts = 0,
+    metadata: Metadata = "",
+    intent: Intent = "",
+    idempotency_key: IdempotencyKey = "",
+    watch: Annotated[bool, Option("--watch", help="Follow the task, as `tasks watch` does.")] = False,
+) -> bool:
+    """Queue a task with an input, a context or a message."""
+    request = pb.SubmitTaskRequest(
+        agent_type=agent_type,
+        input=read_json(input),
+        context_id=context,
+        context_version=context_version,
+        message=_message(message),
+        deadline_seconds=deadline_seconds,
+        max_attempts=max_attempts,
+        metadata=read_json(metadata),
+        intent=intent,
+        idempotency_key=idempotency_key,
+    )
+    set_word(request, "write_output", write_output, "--write-output")
+    task = await link.call(request)
+    if watch:
+        return await _watch_one(link, out, task.task_id, after=0)
+    out.record(task)
+    return True
+
+
+@remote(commands)
+async def execute(
+    link: Link,
+    out: Printer,
+    agent_type: str,
+    context_id: str,
+    context_version: _ContextVersion = None,
+    write_output: _WriteOutput = "",
+    deadline_seconds: _Deadline = 60,
+    max_attempts: _MaxAttempts = 0,
+    intent: Intent = "",
+    idempotency_key: IdempotencyKey = "",
+) -> None:
+    """Give a context to an agent, and wait for its output."""
+    request = pb.ExecuteContextRequest(
+        context_id=context_id,
+        agent_type=agent_type,
+        context_version=context_version,
+        deadline_seconds=deadline_seconds,
+        max_attempts=max_attempts,
+        intent=intent,
+        idempotency_key=idempotency_key,
+    )
+    set_word(request, "write_output", write_output, "--write-output")
+    execution = await link.call(request, max(deadline_seconds, 0))
+    if out.as_json:
+        print_json(execution.output or b"null")
+    else:
+        out.record(execution)
+
+
+@remote(commands)
+async def get(
+    link: Link,
+    out: Printer,
+    task_id: str,
+    wait_seconds: Annotated[float, Option(help="Wait up to this long, at most 60, for an outcome.")] = 0,
+) -> None:
+    """Show a task with its messages and artifacts."""
+    request = pb.GetTaskRequest(task_id=task_id, wait_seconds=wait_seconds)
+    out.record(await link.call(request, max(wait_seconds, 0)))
+
+
+@remote(commands, "list")
+async def list_tasks(
+    link: Link,
+    out: Printer,
+    agent: _OnlyAgent = "",
+    context: _OnlyContext = "",
+    state: Annotated[str, Option(help="Only the tasks in this state, such as input-required.")] = "",
+    limit: Limit = DEFAULT_LIMIT,
+) -> None:
+    """List tasks, newest first."""
+    request = pb.ListTasksRequest(agent_type=agent, context_id=context)
+    set_word(request, "state", state, "--state")
+    page = await link.collect(request, "tasks", limit)
+    out.listing(page, "tasks", ("task_id", "state", "agent_type", "attempt", "context_id", "updated_at"))
+
+
+@remote(commands)
+async def cancel(
+    link: Link, out: Printer, task_id: str, reason: Annotated[str, Option(help="Why, for the record.")] = ""
+) -> None:
+    """Cancel a task."""
+    out.record(await link.call(pb.CancelTaskRequest(task_id=task_id, reason=reason)))
+
+
+@remote(commands)
+async def resume(
+    link: Link,
+    out: Printer,
+    task_id: str,
+    text: Annotated[str, Argument(help="The answer, as text.")] = "",
+    data: Annotated[str, Option(help=f"The answer, as data: {JSON_FORMS}")] = "",
+    idempotency_key: IdempotencyKey = "",
+) -> None:
+    """Answer a task that is input-required or auth-required."""
+    answer = _message(text, read_json(data))
+    request = pb.ResumeTaskRequest(task_id=task_id, message=answer, idempotency_key=idempotency_key)
+    out.record(await link.call(request))
+
+
+@remote(commands)
+async def watch(
+    link: Link,
+    out: Printer,
+    task_id: Annotated[str, Argument(help="One task. Without it, every task that the filters pass.")] = "",
+    after: Annotated[int, Option(help="For one task: start after this event.")] = 0,
+    agent: _OnlyAgent = "",
+    context: _OnlyContext = "",
+    from_start: Annotated[bool, Option("--from-start", help="For many: start at the oldest event.")] = False,
+    cursor: Annotated[str, Option(help="For many: resume from this cursor, which --json shows.")] = "",
+) -> bool:
+    """Print events as they happen. For one task, stop at its end, and exit 1 unless it completed."""
+    if task_id and (agent or context or from_start or cursor):
+        raise InvalidRequest("--agent, --context, --from-start and --cursor do not go with a task id.")
+    if task_id:
+        return await _watch_one(link, out, task_id, after)
+    if after:
+        raise InvalidRequest("--after needs a task id.")
+    request = pb.WatchTasksRequest(agent_type=agent, context_id=context, cursor=cursor, from_start=from_start)
+    async for place in link.follow(request, place="cursor", resume_at="cursor"):
+        if out.as_json or place.HasField("event"):
+            out.line(place, *_summary(place.event))
+    return True
+
+
+async def _watch_one(link: Link, out: Printer, task_id: str, after: int) -> bool:
+    request = pb.WatchTaskRequest(task_id=task_id, after=after)
+    async for event in link.follow(request, place="number", resume_at="after"):
+        out.line(event, *_summary(event))
+    # The last event may lie before `after`, so the stream does not always tell the outcome.
+    task = await link.call(pb.GetTaskRequest(task_id=task_id))
+    return bool(task.state == pb.TASK_STATE_COMPLETED)
+
+
+def _message(text: str, data: bytes = b"") -> messages_pb2.Message | None:
+    parts = [messages_pb2.Part(text=text)] if text else []
+    parts += [messages_pb2.Part(data=data)] if data else []
+    return messages_pb2.Message(parts=parts) if parts else None
+
+
+def _summary(event: pb.TaskEvent) -> Iterator[Any]:
+    facts = protojson.to_plain(event)
+    yield from (facts.get("created_at"), event.task_id, f"#{event.number}")
+    yield facts.get("state" if event.kind == pb.TASK_EVENT_KIND_STATE else "kind")
+    yield event.chunk.artifact.name or event.chunk.artifact.artifact_id
+    for part in (*event.message.parts, *event.chunk.artifact.parts):
+        yield part.text or part.url or protojson.to_plain(part).get("data", f"({len(part.raw)} bytes)")
+    yield facts.get("output")
+    if event.HasField("error"):
+        yield f"{event.error.reason}: {event.error.message}"
