@@ -144,7 +144,7 @@ class Session:
     def _take_back_sent(self) -> None:
         """A call goes again with its idempotency key. A stream's reader asks anew from its cursor."""
         for call in reversed(self._sent.values()):
-            if call.feed is None:
+            if call.feed is None or self._closed:
                 self._unsent.appendleft(call)
             else:
                 call.finish(INTERRUPTED)
@@ -217,12 +217,14 @@ class Session:
             call.finish(reply.response if call.feed is None else COMPLETE)
             return
         error = _refusals.from_message(reply.error)
-        if isinstance(error, Unavailable) and call.feed is None:
+        # A cancelled change keeps its place at the broker until it ends, so it may count more calls.
+        passing = isinstance(error, Unavailable) or error.details.get("limit") == "session_calls"
+        if passing and call.feed is None:
             call.retry_at = time.monotonic() + backoff_seconds(call.failures)
             call.failures += 1
             call.last_refusal = error
             self._resting.append(call)
-        elif isinstance(error, Unavailable):
+        elif passing:
             call.finish(INTERRUPTED)
         else:
             call.fail(error)

@@ -1,0 +1,93 @@
+import grpc
+import httpx
+import pytest
+from http_message_signatures import HTTPMessageVerifier, HTTPSignatureKeyResolver, algorithms
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from waypost.errors import InvalidSignature
+from waypost.keys import generate_key
+from waypost.signing import call_payload, frame_payload, sign_call, sign_http, verify_http
+from waypost.v1 import credentials_pb2, credentials_pb2_grpc
+
+KEYS = [generate_key(kind) for kind in ("p256", "ed25519", "rsa")]
+ALGORITHMS = {
+    known.algorithm_id: known
+    for known in (algorithms.ECDSA_P256_SHA256, algorithms.ED25519, algorithms.RSA_V1_5_SHA256)
+}
+URL = "http://agent.test/run?x=1"
+HEADERS = {"X-Task-ID": "t1", "Idempotency-Key": "k", "Content-Type": "application/json", "Accept": "*/*"}
+
+
+class OneKey(HTTPSignatureKeyResolver):
+    def __init__(self, key):
+        self.key = key
+
+    def resolve_public_key(self, key_id):
+        assert key_id == self.key.key_id
+        return self.key.raw
+
+
+def test_the_payloads_are_as_documented():
+    empty_digest = b"e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+    assert call_payload("/s/M", "k", 5, "n", b"") == b"waypost-call-v1\n/s/M\nk\n5\nn\n" + empty_digest
+    assert frame_payload(b"C", 258, b"B") == b"waypost-frame-v1\nC\0\0\0\0\0\0\1\2B"
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(st.sampled_from(KEYS), st.binary(), st.from_regex(r"[!-~]([ -~]*[!-~])?", fullmatch=True))
+def test_an_independent_library_verifies_an_http_signature(key, body, value):
+    headers = HEADERS | {"X-Context-ID": value}
+    headers |= sign_http(key, "post", URL, headers, body)
+    verifier = HTTPMessageVerifier(
+        signature_algorithm=ALGORITHMS[key.public_key.algorithm],
+        key_resolver=OneKey(key.public_key),
+    )
+    (result,) = verifier.verify(httpx.Request("POST", URL, headers=headers, content=body))
+    assert {name.strip('"') for name in result.covered_components} == {
+        *("@method", "@target-uri", "@signature-params", "content-digest", "content-type"),
+        *("idempotency-key", "x-task-id", "x-context-id"),
+    }
+    assert verify_http([key.public_key for key in KEYS], "POST", URL, headers, body) is key.public_key
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"method": "PUT"},
+        {"url": URL + "0"},
+        {"body": b"[]"},
+        {"public_keys": [KEYS[1].public_key]},
+        {"max_age_seconds": -1},
+        {"headers": {"X-Task-ID": "t2"}},
+        {"headers": {"X-Context-Version": "1"}},
+        {"headers": {"Signature": "waypost=:A:"}},
+        {"headers": {"Signature": "waypost=::"}},
+        {"headers": {"Signature-Input": ""}},
+    ],
+)
+def test_an_altered_request_is_refused(change):
+    signed = HEADERS | sign_http(KEYS[0], "POST", URL, HEADERS, b"{}") | {"X-Forwarded-For": "10.0.0.1"}
+    request = {"public_keys": [KEYS[0].public_key], "method": "POST", "url": URL, "body": b"{}"}
+    verify_http(**request, headers=signed)
+    with pytest.raises(InvalidSignature):
+        verify_http(**request | change | {"headers": signed | change.get("headers", {})})
+
+
+@pytest.mark.parametrize("kind", ["p256", "ed25519", "rsa"])
+def test_the_broker_accepts_all_three_formats(shared_broker, name, kind):
+    key = generate_key(kind)
+    with shared_broker.blocking_client() as admin:
+        admin.register_agent(name, public_key=key.public_key)
+    with shared_broker.blocking_client(key=key) as client:
+        assert client.get_caller().principal == name
+    with grpc.insecure_channel(shared_broker.address) as channel:
+        request = credentials_pb2.GetCallerRequest()
+        metadata = sign_call(key, "/waypost.v1.CredentialService/GetCaller", request)
+        stub = credentials_pb2_grpc.CredentialServiceStub(channel)
+        assert stub.GetCaller(request, metadata=tuple(metadata)).principal == name
+    url = f"{shared_broker.url}/v1/caller"
+    assert (
+        httpx.get(url, headers=sign_http(key, "GET", url, {}, b""), trust_env=False).json()["principal"]
+        == name
+    )
