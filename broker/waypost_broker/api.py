@@ -32,6 +32,7 @@ class Method:
     """Who may call it, administrators included."""
     mutates: bool
     takes_intent: bool
+    takes_message: bool
 
 
 def _method(descriptor: MethodDescriptor) -> Method:
@@ -47,6 +48,7 @@ def _method(descriptor: MethodDescriptor) -> Method:
         roles=frozenset({"admin", *options.Extensions[options_pb2.roles]}),
         mutates="idempotency_key" in fields,
         takes_intent="intent" in fields,
+        takes_message="message" in fields,
     )
 
 

@@ -15,12 +15,12 @@ class _Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
-class Tls(_Section):
+class Tls(_Section, frozen=True):
     cert_file: str
     key_file: str
 
 
-class Server(_Section):
+class Server(_Section, frozen=True):
     host: str = "127.0.0.1"
     port: _Port = 8080
     grpc_port: _Port = 50051
@@ -36,12 +36,12 @@ class Server(_Section):
     shutdown_seconds: _Seconds = 5
 
 
-class Sqlite(_Section):
+class Sqlite(_Section, frozen=True):
     path: str = ""
     """`waypost.db` in the data directory if unset."""
 
 
-class Storage(_Section):
+class Storage(_Section, frozen=True):
     type: Literal["sqlite", "postgres"] | None = None
     """Follows from `database_url` if unset."""
     data_dir: str = "waypost-data"
@@ -49,11 +49,11 @@ class Storage(_Section):
     sqlite: Sqlite = Sqlite()
 
 
-class Logging(_Section):
+class Logging(_Section, frozen=True):
     level: Literal["debug", "info", "warning", "error"] = "info"
 
 
-class Limits(_Section):
+class Limits(_Section, frozen=True):
     context_calls_per_second: Annotated[float, Meta(gt=0)] = 5
     document_bytes: Annotated[int, Meta(ge=1024, le=2**24)] = 2**20
     document_depth: Annotated[int, Meta(ge=1, le=128)] = 64
@@ -73,14 +73,14 @@ class Limits(_Section):
         return max(2**22, 2 * self.document_bytes)
 
 
-class Tasks(_Section):
+class Tasks(_Section, frozen=True):
     max_attempts: Annotated[int, Meta(ge=1, le=100)] = 3
     retry_delay_seconds: _Seconds = 1
     """Before the second attempt. It doubles with each failure, and jitter takes off up to half."""
     max_retry_delay_seconds: _Seconds = 60
 
 
-class HttpAgents(_Section):
+class HttpAgents(_Section, frozen=True):
     probe_seconds: _Seconds = 30
     probe_misses: _Count = 5
     concurrency: _Count = 16
@@ -89,14 +89,30 @@ class HttpAgents(_Section):
     """For endpoints that come with an enrolment token. An administrator's may always be private."""
 
 
-class Intent(_Section):
+class Intent(_Section, frozen=True):
     description: str = ""
     steps: tuple[IntentStep, ...] = ("context_limit",)
     quota_per_second: Annotated[float, Meta(gt=0)] = 20
     cache_seconds: _Seconds = 300
 
 
-class Config(_Section):
+_BUILT_IN_INTENTS = {
+    "data_enrichment": Intent(
+        description="Adds to data with no side effect, so a repeated execute is answered from a cache.",
+        steps=("context_limit", "cache"),
+    ),
+    "decision_approval": Intent(
+        description="Makes a decision: never cached, and its task keeps the hashes of input and output.",
+        steps=("context_limit", "record_hashes"),
+    ),
+    "error_recovery": Intent(
+        description="Repairs a failure: skips the context limit and goes first in the queue.",
+        steps=("permission", "quota", "priority"),
+    ),
+}
+
+
+class Config(_Section, frozen=True):
     server: Server = Server()
     storage: Storage = Storage()
     logging: Logging = Logging()
@@ -105,3 +121,12 @@ class Config(_Section):
     http_agents: HttpAgents = HttpAgents()
     intents: dict[str, Intent] = field(default_factory=dict)
     """Added to the built-in intents, or in place of one with the same name."""
+
+    @property
+    def all_intents(self) -> dict[str, Intent]:
+        return dict(sorted((_BUILT_IN_INTENTS | self.intents).items()))
+
+    @property
+    def grants(self) -> list[str]:
+        """What an administrator can grant to an agent."""
+        return [f"intent:{name}" for name in self.all_intents]

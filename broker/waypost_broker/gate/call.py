@@ -1,13 +1,25 @@
 """What an edge hands to the gate, and what the gate hands on to a domain function."""
 
+import functools
 import random
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from google.protobuf.message import Message
 from msgspec import Struct
 
+from waypost_broker import clock, metrics
+from waypost_broker.config import Intent
+from waypost_broker.store.change import Change, Conflict
+from waypost_broker.store.rows import Nonce, Receipt
+from waypost_broker.store.store import Store
+
 DEFAULT_TENANT = "default"
+BROKER = "system:broker"
+NO_INTENT = Intent()
+
+_gate_seconds = functools.cache(metrics.GATE_SECONDS.labels)
 
 
 class Caller(Struct, frozen=True, gc=False):
@@ -20,6 +32,11 @@ class Caller(Struct, frozen=True, gc=False):
     @property
     def is_admin(self) -> bool:
         return self.role == "admin"
+
+    @property
+    def viewer(self) -> str | None:
+        """The name that limits what a list shows. None shows everything."""
+        return None if self.is_admin else self.name
 
 
 class Proof(Struct, frozen=True, gc=False):
@@ -56,3 +73,55 @@ class HttpRequest:
     body: bytes
     acted_on: tuple[str, ...]
     """The lower-case names of the headers that became request fields. A signature must cover them."""
+
+
+class Repeated(Exception):
+    """The call's nonce or idempotency key is already stored. Only the gate handles this."""
+
+    def __init__(self, row: Nonce | Receipt) -> None:
+        self.row = row
+
+
+@dataclass(slots=True)
+class Call:
+    """A request that has passed the gate."""
+
+    store: Store
+    caller: Caller
+    arrival: Arrival
+    intent_name: str = ""
+    intent: Intent = NO_INTENT
+    nonce: Nonce | None = None
+    keys: tuple[str, ...] = ()
+    """The idempotency keys."""
+    fingerprint: bytes = b""
+    receipt_seconds: float = 0
+    committed: bool = False
+    queued: bool = False
+
+    @property
+    def trace_id(self) -> str:
+        return self.arrival.trace_id
+
+    async def commit(self, change: Change, response: Message) -> None:
+        """Store the call's change with its nonce, and the response for a repeat to get. Raises Conflict."""
+        caller = self.caller
+        if self.keys:
+            result, expires_at = response.SerializeToString(), clock.after(self.receipt_seconds)
+            for key in self.keys:
+                change.rows.append(
+                    Receipt(key, caller.name, caller.tenant, self.fingerprint, result, expires_at)
+                )
+        if self.nonce:
+            change.rows.append(self.nonce)
+        stored = self.store.commit(change)
+        if not self.queued:
+            self.queued = True
+            _gate_seconds(self.arrival.edge).observe(time.perf_counter() - self.arrival.at)
+        try:
+            await stored
+        except Conflict as conflict:
+            if isinstance(conflict.row, Nonce | Receipt):
+                raise Repeated(conflict.row) from None
+            raise
+        self.committed = True

@@ -269,6 +269,7 @@ class TaskEvent(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     CONTEXT_VERSION_FIELD_NUMBER: _builtins.int
     RETRY_AT_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """The task's id."""
     number: _builtins.int
@@ -285,6 +286,8 @@ class TaskEvent(_message.Message):
     """The result, on completion."""
     context_version: _builtins.int
     """The context version that was delivered, or on completion the one that the output made."""
+    input: _builtins.bytes
+    """The task's input, in its first event."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp:
         """When it happened."""
@@ -321,10 +324,11 @@ class TaskEvent(_message.Message):
         error: _errors_pb2.Error | None = ...,
         context_version: _builtins.int = ...,
         retry_at: _timestamp_pb2.Timestamp | None = ...,
+        input: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "created_at", b"created_at", "error", b"error", "message", b"message", "retry_at", b"retry_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "attempt", b"attempt", "chunk", b"chunk", "context_version", b"context_version", "created_at", b"created_at", "error", b"error", "kind", b"kind", "message", b"message", "number", b"number", "output", b"output", "retry_at", b"retry_at", "state", b"state", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "attempt", b"attempt", "chunk", b"chunk", "context_version", b"context_version", "created_at", b"created_at", "error", b"error", "input", b"input", "kind", b"kind", "message", b"message", "number", b"number", "output", b"output", "retry_at", b"retry_at", "state", b"state", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -87,7 +87,7 @@ class TaskServiceServicer:
     """
 
     def SubmitTask(self, request, context):
-        """Stores a task and returns at once. If no worker is free, it waits in the agent's queue.
+        """Stores a task and returns it at once, without its content. If no worker is free, it waits in the agent's queue.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -1,0 +1,1 @@
+"""The registry of agents, and their keys and tokens."""

@@ -1,0 +1,183 @@
+"""The RPCs that register and list agents."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from waypost.errors import AlreadyExists, NotFound, PermissionDenied, SchemaNotAccepted
+from waypost.v1 import agents_pb2 as pb
+from waypost_broker import checks, clock, payloads
+from waypost_broker.agents import keys
+from waypost_broker.config import Config
+from waypost_broker.gate.call import Call, Caller
+from waypost_broker.gate.tethers import check_usable
+from waypost_broker.outbound.addresses import check_url
+from waypost_broker.schemas.registry import SchemaRegistry
+from waypost_broker.schemas.service import compare
+from waypost_broker.store.change import Change, Conflict
+from waypost_broker.store.rows import AgentRow, CredentialRow, Event
+from waypost_broker.store.store import Store
+
+DEFAULT_TIMEOUT_SECONDS = 60.0
+
+_OWN_FIELDS = ("description", "supported_schemas", "output_schema", "fallback_schema")
+_ENROLMENT_FIELDS = (*_OWN_FIELDS, "endpoint", "timeout_seconds", "allowed_callers")
+_FIELDS = (*_ENROLMENT_FIELDS, "grants")
+
+ActiveAgents = Callable[[Sequence[AgentRow]], Awaitable[set[str]]]
+
+
+async def find_agent(store: Store, tenant: str, agent_type: str) -> AgentRow:
+    if agent := await store.cached(AgentRow, tenant, checks.required(agent_type, "agent_type")):
+        return agent
+    raise NotFound(f"There is no agent {checks.quoted(agent_type)}.")
+
+
+def check_may_call(caller: Caller, agent: AgentRow) -> None:
+    allowed = agent.allowed_callers
+    if allowed and not caller.is_admin and caller.name not in allowed and "*" not in allowed:
+        raise PermissionDenied(f"{caller.name} is not among the allowed callers of {agent.agent_type}.")
+
+
+class AgentService:
+    def __init__(self, store: Store, schemas: SchemaRegistry, active: ActiveAgents, config: Config) -> None:
+        self._store = store
+        self._schemas = schemas
+        self._active = active
+        self._config = config
+
+    async def register_agent(self, call: Call, request: pb.RegisterAgentRequest) -> pb.Agent:
+        caller, agent_type = call.caller, checks.name(request.agent_type, "agent_type")
+        if caller.role == "agent" and caller.name != agent_type:
+            raise PermissionDenied("Registering another agent takes an administrator or an enrolment token.")
+        values = await self._values(call, request)
+        given = {field: values[field] for field in checks.given(request, _FIELDS)}
+        while True:
+            known = await self._store.get(AgentRow, caller.tenant, agent_type)
+            agent = known or AgentRow(caller.tenant, agent_type, 0, clock.now(), 0)
+            changed = {field: value for field, value in given.items() if getattr(agent, field) != value}
+            change = await self._authorise(caller, agent, changed)
+            if "endpoint" in changed:
+                changed["private_endpoint"] = int(caller.is_admin)
+            if changed or not known:
+                agent = replace(agent, revision=agent.revision + 1, updated_at=clock.now(), **changed)
+                await self._check_fallback(agent)
+                subject, record = f"agent/{agent_type}", payloads.encode(asdict(agent))
+                event = Event(
+                    agent.tenant, subject, agent.revision, "registered", caller.name, agent.updated_at, record
+                )
+                change.extend(Change([agent], [event]))
+            if request.public_key:
+                change.extend(
+                    (await keys.key_addition(self._store, caller, agent_type, request.public_key))[1]
+                )
+            response = _view(agent, await self._active([agent]))
+            try:
+                await call.commit(change, response)
+            except Conflict:
+                continue
+            return response
+
+    async def get_agent(self, call: Call, request: pb.GetAgentRequest) -> pb.Agent:
+        await self._store.get(AgentRow, call.caller.tenant, request.agent_type)
+        agent = await find_agent(self._store, call.caller.tenant, request.agent_type)
+        return _view(agent, await self._active([agent]))
+
+    async def list_agents(self, call: Call, request: pb.ListAgentsRequest) -> pb.ListAgentsResponse:
+        size = checks.page_size(request)
+        rows = await self._store.rows(
+            AgentRow,
+            "list_agents",
+            tenant=call.caller.tenant,
+            agent_type=request.agent_type or None,
+            after=request.page_token,
+            limit=size + 1,
+        )
+        rows, token = checks.page(rows, size, lambda row: row.agent_type, AgentRow.weight)
+        active = await self._active(rows)
+        return pb.ListAgentsResponse(agents=[_view(row, active) for row in rows], next_page_token=token)
+
+    async def _values(self, call: Call, request: pb.RegisterAgentRequest) -> dict[str, Any]:
+        async def schema_id(name: str) -> str:
+            return name and (await self._schemas.get(call.caller.tenant, name)).row.schema_id
+
+        if request.endpoint:
+            private = call.caller.is_admin or self._config.http_agents.allow_private_endpoints
+            check_url(checks.text(request.endpoint, "endpoint", 2000), "endpoint", private)
+        payloads.scan_text(call, request.description, "description")
+        grantable = self._config.grants
+        for grant in request.grants:
+            if grant not in grantable:
+                raise checks.invalid("grants", f"takes {', '.join(grantable)}, not {checks.quoted(grant)}")
+        supported = [
+            await schema_id(name) for name in checks.few(request.supported_schemas, "supported_schemas")
+        ]
+        return {
+            "description": checks.text(request.description, "description", 4000),
+            "supported_schemas": tuple(
+                dict.fromkeys(checks.required(name, "supported_schemas") for name in supported)
+            ),
+            "output_schema": await schema_id(request.output_schema),
+            "fallback_schema": await schema_id(request.fallback_schema),
+            "endpoint": request.endpoint,
+            "timeout_seconds": checks.within(request.timeout_seconds, "timeout_seconds", 86400),
+            "allowed_callers": checks.principals(request.allowed_callers, "allowed_callers"),
+            "grants": checks.few(request.grants, "grants"),
+        }
+
+    async def _authorise(self, caller: Caller, agent: AgentRow, changed: dict[str, Any]) -> Change:
+        """Returns the change that uses up the caller's enrolment token, if that is its credential."""
+        if caller.is_admin:
+            return Change()
+        permitted = _OWN_FIELDS if agent.revision else _ENROLMENT_FIELDS
+        if refused := [field for field in changed if field not in permitted]:
+            raise PermissionDenied(f"Only an administrator may set {', '.join(refused)}.")
+        if caller.role != "enrolment":
+            return Change()
+        token = await self._store.get(CredentialRow, caller.credential_id)
+        assert token
+        check_usable(token)
+        if token.principal not in ("", agent.agent_type):
+            raise PermissionDenied(f"This enrolment token is for the agent {token.principal}.")
+        if agent.revision and not token.principal:
+            raise AlreadyExists(f"The agent {agent.agent_type} exists. Joining it takes a token made for it.")
+        return keys.revocation(token, caller.name)[1]
+
+    async def _check_fallback(self, agent: AgentRow) -> None:
+        if not agent.fallback_schema:
+            return
+        targets = [name for name in agent.supported_schemas if name != agent.fallback_schema]
+        if not targets:
+            raise checks.invalid(
+                "fallback_schema", "needs another schema in `supported_schemas` to upgrade to"
+            )
+        source = await self._schemas.get(agent.tenant, agent.fallback_schema)
+        reasons = []
+        for name in targets:
+            verdict = await compare(source, await self._schemas.get(agent.tenant, name))
+            if verdict.compatible_with_defaults:
+                return
+            reasons += [
+                f"{name}: {gap.field} {gap.message}" for gap in verdict.reasons if not gap.fixed_by_default
+            ]
+        why = "; ".join(reasons[:5])
+        message = f"Defaults cannot upgrade {agent.fallback_schema} to a supported schema. {why}."
+        raise SchemaNotAccepted(message, reasons=reasons[:50])
+
+
+def _view(agent: AgentRow, active: set[str]) -> pb.Agent:
+    return pb.Agent(
+        agent_type=agent.agent_type,
+        status=pb.AGENT_STATUS_ACTIVE if agent.agent_type in active else pb.AGENT_STATUS_INACTIVE,
+        description=agent.description,
+        endpoint=agent.endpoint,
+        supported_schemas=agent.supported_schemas,
+        output_schema=agent.output_schema,
+        fallback_schema=agent.fallback_schema,
+        allowed_callers=agent.allowed_callers,
+        grants=agent.grants,
+        timeout_seconds=agent.timeout_seconds or DEFAULT_TIMEOUT_SECONDS,
+        created_at=clock.timestamp(agent.created_at),
+        updated_at=clock.timestamp(agent.updated_at),
+    )

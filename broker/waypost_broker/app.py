@@ -1,0 +1,190 @@
+"""Wires the parts into a broker, and runs it until it is told to stop."""
+
+import asyncio
+import contextlib
+import functools
+import gc
+import json
+import signal
+import socket
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import structlog
+import uvloop
+from prometheus_client import generate_latest
+
+from waypost.errors import Unavailable
+from waypost_broker import metrics
+from waypost_broker.agents.bootstrap import prepare_credentials
+from waypost_broker.agents.credentials import CredentialService
+from waypost_broker.agents.presence import AgentPresence
+from waypost_broker.agents.registry import AgentService
+from waypost_broker.agents.workers import Crew
+from waypost_broker.audit.service import AuditService
+from waypost_broker.background import Background
+from waypost_broker.config import Config
+from waypost_broker.contexts.reads import ContextReads
+from waypost_broker.contexts.settings import ContextSettings
+from waypost_broker.contexts.writes import ContextWrites
+from waypost_broker.edges.grpc.server import GrpcServer
+from waypost_broker.edges.grpc.session import Session
+from waypost_broker.edges.rest.app import create_app
+from waypost_broker.edges.rest.server import HttpServer
+from waypost_broker.gate.gate import Gate
+from waypost_broker.gate.intents import Intents
+from waypost_broker.gate.tethers import Tethers
+from waypost_broker.hub import Hub
+from waypost_broker.logs import configure_logging
+from waypost_broker.outbound.http_agents import HttpAgents
+from waypost_broker.schemas.registry import SchemaRegistry
+from waypost_broker.schemas.screening import Screening
+from waypost_broker.schemas.service import SchemaService
+from waypost_broker.store.backend import Backend
+from waypost_broker.store.sqlite import Sqlite
+from waypost_broker.store.store import Store
+from waypost_broker.tasks.dispatcher import Dispatcher
+from waypost_broker.tasks.feed import TaskFeed
+from waypost_broker.tasks.handoff import Handoff
+from waypost_broker.tasks.ledger import Ledger
+from waypost_broker.tasks.reads import TaskReads
+from waypost_broker.tasks.reports import TaskReports
+from waypost_broker.tasks.submission import TaskSubmission
+from waypost_broker.tasks.upkeep import TaskUpkeep
+
+log = structlog.get_logger()
+
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+def run(config: Config) -> None:
+    configure_logging(config.logging.level)
+    uvloop.run(_run_until_signal(config))
+
+
+async def _run_until_signal(config: Config) -> None:
+    stop = asyncio.Event()
+    async with serving(config) as addresses:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        # What start-up made lives for good, and would only lengthen every collection.
+        gc.freeze()
+        gc.set_threshold(20_000)
+        print(json.dumps({"event": "ready", **addresses}), flush=True)
+        await stop.wait()
+        log.info("stopping")
+
+
+@contextlib.asynccontextmanager
+async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
+    """Yields the HTTP and gRPC addresses. The parts stop in the reverse of their order here."""
+    async with contextlib.AsyncExitStack() as stack:
+        host, listener = _listen(config)
+        stack.enter_context(listener)
+        data_dir = Path(config.storage.data_dir).expanduser()
+        try:
+            data_dir.mkdir(0o700, parents=True, exist_ok=True)
+            store = Store(
+                await _open_database(config, data_dir), config.limits, config.server.node_lease_seconds
+            )
+            stack.push_async_callback(store.close)
+            await store.start()
+            broker_key = await prepare_credentials(store, data_dir)
+        except OSError as error:
+            raise Unavailable(f"{error.filename} cannot be used: {error.strerror}.") from None
+
+        tethers = Tethers(store)
+        hub = Hub(store, tethers)
+        schemas = SchemaRegistry(store)
+        ledger = Ledger(store)
+        handoff = Handoff(store, schemas)
+        dispatcher = Dispatcher(store, ledger, handoff, config.tasks)
+        stack.push_async_callback(dispatcher.close, config.server.shutdown_seconds)
+        reports = TaskReports(store, ledger, schemas, config)
+        http_agents = HttpAgents(store, dispatcher, reports, broker_key, config)
+        stack.push_async_callback(http_agents.close)
+        presence = AgentPresence(store, http_agents.is_failing)
+        intents = Intents(store, config)
+        task_reads = TaskReads(store, hub)
+        context_settings = ContextSettings(store, config.limits)
+        services = [
+            ContextReads(store, schemas, hub),
+            ContextWrites(store, schemas, config.limits),
+            context_settings,
+            intents,
+            SchemaService(store, schemas, config.limits),
+            Screening(store, schemas),
+            AgentService(store, schemas, presence.active, config),
+            CredentialService(store),
+            TaskSubmission(store, ledger, handoff, dispatcher, task_reads, config),
+            task_reads,
+            reports,
+            TaskFeed(store, hub),
+            AuditService(store),
+        ]
+        gate = Gate(store, config, intents, services)
+        new_crew = functools.partial(Crew, store, dispatcher, presence)
+        grpc_server = GrpcServer(gate, functools.partial(Session, gate, tethers, new_crew, config), config)
+        probes = _Probes(store, grpc_server)
+        http_server = HttpServer(
+            create_app(gate, config, probes), listener, config.server.tls, config.server.shutdown_seconds
+        )
+        await http_server.start()
+        stack.push_async_callback(http_server.stop)
+        grpc_port = await grpc_server.start(host)
+        stack.push_async_callback(grpc_server.stop)
+        stack.push_async_callback(tethers.close)
+        await http_agents.start()
+
+        chores, upkeep = Background(), TaskUpkeep(store, ledger)
+        stack.push_async_callback(chores.close)
+        chores.repeat(upkeep.fail_overdue, 0.25)
+        chores.repeat(upkeep.rescue_orphans, min(1, config.server.node_lease_seconds / 3))
+        chores.repeat(upkeep.measure_backlog, 5)
+        chores.repeat(context_settings.erase_expired, 1)
+        chores.repeat(presence.publish, 0.5)
+        chores.repeat(probes.update_grpc_health, 2)
+        scheme = "https" if config.server.tls else "http"
+        yield {"http": f"{scheme}://{host}:{listener.getsockname()[1]}", "grpc": f"{host}:{grpc_port}"}
+
+
+def _listen(config: Config) -> tuple[str, socket.socket]:
+    """The host as it is written in an address, and the HTTP socket."""
+    host, port = config.server.host.strip("[]"), config.server.port
+    if config.server.dev:
+        host = host if host in _LOOPBACK else _LOOPBACK[0]
+        log.warning("dev_mode", warning=f"Unsigned calls act as an administrator, so only {host} is served.")
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except (OSError, UnicodeError, TypeError) as error:
+        raise Unavailable(f"Cannot listen for HTTP on {host}:{port}: {error}") from None
+    return f"[{host}]" if ":" in host else host, listener
+
+
+async def _open_database(config: Config, data_dir: Path) -> Backend:
+    if config.storage.database_url:
+        from waypost_broker.store.postgres import Postgres
+
+        return await Postgres.open(config.storage.database_url)
+    return Sqlite(Path(config.storage.sqlite.path or data_dir / "waypost.db").expanduser())
+
+
+class _Probes:
+    def __init__(self, store: Store, grpc_server: GrpcServer) -> None:
+        self._store = store
+        self._grpc_server = grpc_server
+
+    async def is_ready(self) -> bool:
+        try:
+            await asyncio.wait_for(self._store.heads(), 2)
+        except (Unavailable, TimeoutError):
+            return False
+        return True
+
+    async def update_grpc_health(self) -> None:
+        await self._grpc_server.set_ready(await self.is_ready())
+
+    def metrics(self) -> bytes:
+        return generate_latest(metrics.REGISTRY)

@@ -1,0 +1,24 @@
+"""Wall-clock time, which the broker keeps as whole microseconds since the Unix epoch."""
+
+import time
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+SECOND = 1_000_000
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def after(seconds: float) -> int:
+    return now() + int(seconds * SECOND)
+
+
+def seconds_until(moment: int) -> float:
+    return max(0, moment - now()) / SECOND
+
+
+def timestamp(moment: int) -> Timestamp | None:
+    """None for 0, which stands for "never"."""
+    return Timestamp(seconds=moment // SECOND, nanos=moment % SECOND * 1000) if moment else None

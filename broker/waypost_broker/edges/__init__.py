@@ -1,0 +1,1 @@
+"""Bytes in and bytes out. No rules live here."""

@@ -1,0 +1,1 @@
+"""gRPC: plain calls, and the session that batches them."""

@@ -1,0 +1,49 @@
+"""The plain unary and server-streaming RPCs, which any generated stub can call."""
+
+import asyncio
+from contextlib import aclosing
+from typing import Any
+
+import grpc
+
+from waypost_broker.api import Method
+from waypost_broker.edges.grpc.wire import Context, abort, parse
+from waypost_broker.gate.call import Arrival, Proof, arrive
+from waypost_broker.gate.gate import Gate
+
+
+def plain_handler(gate: Gate, method: Method) -> "grpc.RpcMethodHandler[Any, Any]":
+    """It takes the request as bytes, because a signature covers them as they were sent."""
+
+    async def admit(body: bytes, context: Context, arrival: Arrival) -> tuple[Any, Proof]:
+        metadata: Any = context.invocation_metadata()
+        proof = await gate.authenticator.grpc(method.path, dict(metadata), body)
+        return parse(method.request_type, body), proof
+
+    async def unary(body: bytes, context: Context) -> Any:
+        arrival = arrive("grpc")
+        try:
+            request, proof = await admit(body, context, arrival)
+            outcome = gate.call(method, request, proof, arrival)
+            return await (asyncio.shield(outcome) if method.mutates else outcome)
+        except Exception as error:
+            await abort(context, gate.refusal(error, method, arrival))
+
+    async def stream(body: bytes, context: Context) -> None:
+        arrival = arrive("grpc")
+        try:
+            request, proof = await admit(body, context, arrival)
+            async with aclosing(await gate.open_stream(method, request, proof, arrival)) as items:
+                await context.send_initial_metadata(())
+                async for item in items:
+                    await context.write(item)
+        except (grpc.aio.InternalError, asyncio.InvalidStateError):
+            # The client left in the middle of a write.
+            return
+        except Exception as error:
+            await abort(context, gate.refusal(error, method, arrival))
+
+    serialize = method.response_type.SerializeToString
+    if method.streams:
+        return grpc.unary_stream_rpc_method_handler(stream, None, serialize)
+    return grpc.unary_unary_rpc_method_handler(unary, None, serialize)

@@ -1,0 +1,84 @@
+"""The gRPC server, with health and reflection."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from waypost.errors import Unavailable
+from waypost.v1 import session_pb2
+from waypost_broker.api import METHODS
+from waypost_broker.config import Config
+from waypost_broker.edges.grpc.calls import plain_handler
+from waypost_broker.edges.grpc.session import Session
+from waypost_broker.edges.grpc.wire import Context
+from waypost_broker.gate.gate import Gate
+
+_SESSION_SERVICE = session_pb2.DESCRIPTOR.services_by_name["SessionService"].full_name
+
+
+class GrpcServer:
+    def __init__(self, gate: Gate, new_session: Callable[[Context], Session], config: Config) -> None:
+        self._config = config.server
+        keepalive_ms = int(config.server.keepalive_seconds * 1000)
+        self._server = grpc.aio.server(
+            options=[
+                # Otherwise a second broker would bind the same port and take half of the calls.
+                ("grpc.so_reuseport", 0),
+                ("grpc.max_receive_message_length", config.limits.request_bytes),
+                ("grpc.max_concurrent_streams", config.limits.session_calls),
+                ("grpc.keepalive_time_ms", max(keepalive_ms, 1000)),
+                ("grpc.http2.max_pings_without_data", 0),
+                ("grpc.keepalive_permit_without_calls", 1),
+                ("grpc.http2.min_ping_interval_without_data_ms", 5000),
+            ]
+        )
+
+        async def session(_: Any, context: Context) -> None:
+            await new_session(context).run()
+
+        serialize = session_pb2.BrokerFrame.SerializeToString
+        services: dict[str, dict[str, Any]] = {
+            _SESSION_SERVICE: {"Session": grpc.stream_stream_rpc_method_handler(session, None, serialize)}
+        }
+        for method in METHODS.values():
+            service = services.setdefault(method.descriptor.containing_service.full_name, {})
+            service[method.name] = plain_handler(gate, method)
+        self._server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(name, handlers) for name, handlers in services.items()]
+        )
+        self._names = list(services)
+        self._health: Any = health.aio.HealthServicer()
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        reflection.enable_server_reflection(
+            [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
+        )
+
+    async def start(self, host: str) -> int:
+        """Returns the port that was bound."""
+        address, tls = f"{host}:{self._config.grpc_port}", self._config.tls
+        try:
+            if tls:
+                pair = (Path(tls.key_file).read_bytes(), Path(tls.cert_file).read_bytes())
+                port = self._server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+            else:
+                port = self._server.add_insecure_port(address)
+        except RuntimeError:
+            raise Unavailable(
+                f"Cannot listen for gRPC on {address}. Choose another port with --grpc-port."
+            ) from None
+        await self.set_ready(True)
+        await self._server.start()
+        return port
+
+    async def set_ready(self, ready: bool) -> None:
+        statuses = health_pb2.HealthCheckResponse
+        for name in ("", *self._names):
+            await self._health.set(name, statuses.SERVING if ready else statuses.NOT_SERVING)
+
+    async def stop(self) -> None:
+        await self._health.enter_graceful_shutdown()
+        await self._server.stop(self._config.shutdown_seconds)

@@ -1,0 +1,238 @@
+"""The session: many calls under one signature per frame, and deliveries to the connection's workers."""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import grpc
+
+from waypost.errors import (
+    InvalidSignature,
+    MalformedInput,
+    NotFound,
+    RateLimited,
+    Unavailable,
+    WaypostError,
+)
+from waypost.keys import PublicKey
+from waypost.signing import frame_payload
+from waypost.v1 import session_pb2 as pb
+from waypost_broker import checks, metrics
+from waypost_broker.agents.workers import Crew
+from waypost_broker.api import METHODS, Method
+from waypost_broker.config import Config
+from waypost_broker.edges.grpc.outbox import Outbox
+from waypost_broker.edges.grpc.wire import Context, abort, parse
+from waypost_broker.gate.call import Arrival, Caller, Proof, arrive, new_trace_id
+from waypost_broker.gate.gate import Gate
+from waypost_broker.gate.tethers import Tethers
+from waypost_broker.refusals import error_message
+
+NewCrew = Callable[[Callable[[pb.Delivery], None], Callable[[str, int], None]], Crew]
+
+_PATIENCE_BEATS = 3
+_READS_AT_ONCE = 32
+
+
+class Session:
+    def __init__(
+        self, gate: Gate, tethers: Tethers, new_crew: NewCrew, config: Config, context: Context
+    ) -> None:
+        self._gate = gate
+        self._tethers = tethers
+        self._config = config
+        self._context = context
+        self._loop = asyncio.get_running_loop()
+        self._outbox = Outbox()
+        self._crew = new_crew(self._outbox.deliver, self._outbox.recall)
+        self._challenge = secrets.token_bytes(32)
+        self._calls: dict[int, asyncio.Task[None]] = {}
+        self._changes: set[int] = set()
+        """The calls that mutate, which run to their end whatever becomes of the session."""
+        self._unwanted: set[int] = set()
+        self._reads = asyncio.Semaphore(_READS_AT_ONCE)
+        self._ended: asyncio.Future[Exception | None] = self._loop.create_future()
+        self._idle = asyncio.Event()
+        self._received = self._written = self._acknowledged = 0
+
+    async def run(self) -> None:
+        self._outbox.frame().welcome.CopyFrom(
+            pb.Welcome(
+                challenge=self._challenge,
+                heartbeat_seconds=self._config.server.heartbeat_seconds,
+                max_calls=self._config.limits.session_calls,
+                max_frame_bytes=self._config.limits.request_bytes,
+            )
+        )
+        reading, *others = (
+            self._loop.create_task(self._until_end(work)) for work in (self._read, self._write, self._watch)
+        )
+        try:
+            with metrics.SESSIONS.track_inprogress():
+                error = await self._ended
+            reading.cancel()
+            self._crew.drain()
+            if not isinstance(error, _Stalled):
+                await self._flush()
+        finally:
+            for task in (reading, *others):
+                task.cancel()
+            self._cancel_reads()
+            self._crew.dismiss(crashed=not self._tethers.closed)
+        if error:
+            await abort(self._context, self._gate.refusal(error, None, arrive("session")))
+
+    def _end(self, error: Exception | None) -> None:
+        if not self._ended.done():
+            self._ended.set_result(error)
+
+    async def _until_end(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        try:
+            await work()
+            self._end(None)
+        except (grpc.aio.InternalError, asyncio.InvalidStateError):
+            self._end(_Stalled("The connection was lost."))
+        except Exception as error:
+            self._end(error)
+
+    async def _flush(self) -> None:
+        """Changes that are under way get their replies: one of them may be what ended the credential."""
+        self._cancel_reads()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(self._config.server.shutdown_seconds):
+                if self._calls:
+                    await asyncio.wait(self._calls.values())
+                await self._idle.wait()
+                while not self._outbox.is_empty():
+                    self._idle.clear()
+                    await self._idle.wait()
+
+    def _cancel_reads(self) -> None:
+        for call_id, task in self._calls.items():
+            if call_id not in self._changes:
+                task.cancel()
+
+    async def _write(self) -> None:
+        while True:
+            frame = await self._outbox.take()
+            self._idle.clear()
+            await self._context.write(frame)
+            self._written += 1
+            self._idle.set()
+
+    async def _watch(self) -> None:
+        """Counts beats, not seconds, so that a stall of the broker's own is not held against the client."""
+        history = [(-1, -1, 0)] * _PATIENCE_BEATS
+        while True:
+            await asyncio.sleep(self._config.server.heartbeat_seconds)
+            self._outbox.frame()
+            received, written, delivered = history.pop(0)
+            if received == self._received or written == self._written or delivered > self._acknowledged:
+                raise _Stalled("The client stopped sending, reading or acknowledging deliveries.")
+            history.append((self._received, self._written, self._outbox.delivered))
+
+    async def _read(self) -> None:
+        with contextlib.ExitStack() as held:
+            proof, key = None, None
+            while isinstance(data := await self._context.read(), bytes):
+                arrived_at = time.perf_counter()
+                self._received += 1
+                frame: pb.ClientFrame = parse(pb.ClientFrame, data)
+                body = frame.body
+                batch: pb.ClientBatch = parse(pb.ClientBatch, body)
+                if proof is None:
+                    caller, key = await self._identify(batch.hello)
+                if key and not key.verify(
+                    frame.signature, frame_payload(self._challenge, self._received, body)
+                ):
+                    raise InvalidSignature(f"The signature of frame {self._received} does not match.")
+                if proof is None:
+                    proof = Proof(caller)
+                    held.enter_context(self._tethers.hold(caller, self._end))
+                    self._outbox.frame().principal = caller.name
+                if self._ended.done():
+                    return
+                await self._take(batch, proof, arrived_at)
+                await self._outbox.has_room.wait()
+
+    async def _identify(self, hello: pb.Hello) -> tuple[Caller, PublicKey | None]:
+        if hello.key_id:
+            return await self._gate.authenticator.signer(hello.key_id)
+        return await self._gate.authenticator.bearer(hello.token), None
+
+    async def _take(self, batch: pb.ClientBatch, proof: Proof, arrived_at: float) -> None:
+        max_calls = self._config.limits.session_calls
+        if len(batch.calls) + len(batch.cancels) + len(batch.workers) > 4 * max_calls:
+            raise MalformedInput(f"A frame holds over {4 * max_calls} items.")
+        self._acknowledged = max(self._acknowledged, min(batch.acknowledged, self._outbox.delivered))
+        for call in batch.calls:
+            call_id, method = call.id, METHODS.get(call.method)
+            arrival = Arrival("session", new_trace_id(), arrived_at)
+            if call_id in self._calls:
+                raise MalformedInput(f"The call id {call_id} is already in use.")
+            if method is None:
+                self._refuse(
+                    call_id, NotFound(f"There is no method {checks.quoted(call.method)}."), None, arrival
+                )
+            elif len(self._calls) >= max_calls:
+                message = f"A session may have {max_calls} unfinished calls."
+                limited = RateLimited(
+                    message, limit="session_calls", maximum=max_calls, retry_after_seconds=0.1
+                )
+                self._refuse(call_id, limited, method, arrival)
+            else:
+                if method.mutates:
+                    self._changes.add(call_id)
+                self._calls[call_id] = self._loop.create_task(
+                    self._serve(call_id, method, call.request, proof, arrival)
+                )
+        for call_id in batch.cancels:
+            if call_id in self._changes:
+                self._unwanted.add(call_id)
+            elif task := self._calls.pop(call_id, None):
+                task.cancel()
+        for update in batch.workers:
+            await self._crew.update(proof.caller, update)
+
+    async def _serve(self, call_id: int, method: Method, data: bytes, proof: Proof, arrival: Arrival) -> None:
+        gate = self._gate
+        try:
+            request = parse(method.request_type, data)
+            if method.streams:
+                async with contextlib.aclosing(
+                    await gate.open_stream(method, request, proof, arrival)
+                ) as items:
+                    async for item in items:
+                        self._reply(call_id, item)
+                        await self._outbox.has_room.wait()
+                self._outbox.frame().replies.add(id=call_id, end=True)
+            elif method.mutates or getattr(request, "wait_seconds", None):
+                self._reply(call_id, await gate.call(method, request, proof, arrival))
+            else:
+                # A small read can have a large reply, so reads wait for the client to keep up.
+                async with self._reads:
+                    await self._outbox.has_room.wait()
+                    self._reply(call_id, await gate.call(method, request, proof, arrival))
+        except Exception as error:
+            self._refuse(call_id, error, method, arrival)
+        del self._calls[call_id]
+        self._changes.discard(call_id)
+        self._unwanted.discard(call_id)
+
+    def _reply(self, call_id: int, response: Any) -> None:
+        if call_id not in self._unwanted:
+            data = response.SerializeToString()
+            self._outbox.frame(len(data)).replies.add(id=call_id, response=data)
+
+    def _refuse(self, call_id: int, error: Exception, method: Method | None, arrival: Arrival) -> None:
+        refusal: WaypostError = self._gate.refusal(error, method, arrival)
+        if call_id not in self._unwanted:
+            message = error_message(refusal)
+            self._outbox.frame(message.ByteSize()).replies.add(id=call_id, error=message)
+
+
+class _Stalled(Unavailable):
+    """The client is not listening, so there is no point in waiting to tell it anything."""

@@ -1,0 +1,164 @@
+"""The one way in: every edge's calls come here, and leave as a domain function's result or a refusal."""
+
+import functools
+import re
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from contextlib import aclosing
+from hashlib import sha256
+from typing import Any
+
+import structlog
+
+from waypost.errors import IdempotencyKeyReused, Internal, PermissionDenied, Unavailable, WaypostError
+from waypost_broker import checks, metrics
+from waypost_broker.api import METHODS, Method
+from waypost_broker.config import Config
+from waypost_broker.gate.call import Arrival, Call, Proof, Repeated
+from waypost_broker.gate.identity import Authenticator, replayed
+from waypost_broker.gate.intents import Intents
+from waypost_broker.store.change import Change, Conflict
+from waypost_broker.store.rows import Nonce, Receipt
+from waypost_broker.store.store import Store
+
+log = structlog.get_logger()
+
+_MAX_KEY_LENGTH = 255
+_requests = functools.cache(metrics.REQUESTS.labels)
+
+
+class Gate:
+    """An RPC is served by the service's method with its name in snake_case.
+
+    A method `finish_NAME(call, request, response)` then runs on the result, a repeated call's stored one too.
+    """
+
+    def __init__(self, store: Store, config: Config, intents: Intents, services: Iterable[object]) -> None:
+        self.authenticator = Authenticator(store, config)
+        self._store = store
+        self._intents = intents
+        self._receipt_seconds = config.limits.idempotency_seconds
+        self._handlers: dict[Method, Callable[..., Awaitable[Any]]] = {}
+        self._finishers: dict[Method, Callable[..., Awaitable[Any]]] = {}
+        for method in METHODS.values():
+            name = re.sub(r"(?<!^)(?=[A-Z])", "_", method.name).lower()
+            [service] = [service for service in services if hasattr(service, name)]
+            self._handlers[method] = getattr(service, name)
+            if finisher := getattr(service, f"finish_{name}", None):
+                self._finishers[method] = finisher
+
+    async def call(self, method: Method, request: Any, proof: Proof, arrival: Arrival) -> Any:
+        """Raises only WaypostError. Do not cancel a call that mutates: its change would outlive it."""
+        call = Call(self._store, proof.caller, arrival)
+        try:
+            if method.mutates:
+                response = await self._change(call, method, request, proof)
+            else:
+                response = await self._serve(call, method, request)
+            if method in self._finishers:
+                response = await self._finishers[method](call, request, response)
+        except Exception as error:
+            raise self.refusal(error, method, arrival, call) from None
+        _requests(arrival.edge, method.name, "OK").inc()
+        if call.intent_name:
+            metrics.INTENT_REQUESTS.labels(call.intent_name, "OK").inc()
+        return response
+
+    async def open_stream(
+        self, method: Method, request: Any, proof: Proof, arrival: Arrival
+    ) -> AsyncGenerator[Any, None]:
+        return self._relay(await self.call(method, request, proof, arrival), method, arrival)
+
+    def refusal(
+        self, error: Exception, method: Method | None, arrival: Arrival, call: Call | None = None
+    ) -> WaypostError:
+        """Log and count a failure, and return what the caller may know of it."""
+        name = method.name if method else ""
+        facts = {"trace_id": arrival.trace_id, "edge": arrival.edge, "method": name}
+        if call:
+            facts["caller"] = call.caller.name
+        if not isinstance(error, WaypostError):
+            log.error("request_failed", exc_info=error, **facts)
+            error = Internal("The broker failed. Its log has the cause under the trace id.")
+        elif error.trace_id:
+            return error
+        else:
+            log.info("request_refused", reason=error.reason, **facts)
+        error.trace_id = arrival.trace_id
+        _requests(arrival.edge, name, error.reason).inc()
+        if call and call.intent_name:
+            metrics.INTENT_REQUESTS.labels(call.intent_name, error.reason).inc()
+        return error
+
+    async def _relay(
+        self, items: AsyncGenerator[Any, None], method: Method, arrival: Arrival
+    ) -> AsyncGenerator[Any, None]:
+        try:
+            async with aclosing(items):
+                async for item in items:
+                    yield item
+        except Exception as error:
+            raise self.refusal(error, method, arrival) from None
+
+    async def _serve(self, call: Call, method: Method, request: Any) -> Any:
+        if call.caller.role not in method.roles:
+            raise PermissionDenied(f"{method.name} needs the role {' or '.join(sorted(method.roles))}.")
+        if method.takes_intent:
+            if request.intent:
+                await self._intents.admit(call, request.intent, method.mutates)
+            if method.mutates and request.context_id:
+                self._intents.count_context_call(call, request.context_id)
+        return await self._handlers[method](call, request)
+
+    async def _change(self, call: Call, method: Method, request: Any, proof: Proof) -> Any:
+        """A repeat shows itself as a conflict or a refusal, so a first request never pays for a lookup."""
+        if proof.nonce:
+            call.nonce = Nonce(
+                proof.nonce, call.caller.credential_id, call.caller.tenant, proof.nonce_expires_at
+            )
+        try:
+            self._take_keys(call, method, request)
+            response = await self._serve(call, method, request)
+            if not call.committed and (call.keys or call.nonce):
+                await call.commit(Change(), response)
+        except (WaypostError, Repeated) as refusal:
+            if call.committed or isinstance(refusal, Unavailable):
+                raise
+            await self._spend_nonce(call)
+            if (first := await self._first_response(call, method)) is not None:
+                return first
+            if isinstance(refusal, Repeated):
+                raise Unavailable("The idempotency key expired just now. Try again.") from None
+            raise
+        return response
+
+    def _take_keys(self, call: Call, method: Method, request: Any) -> None:
+        keys: tuple[str, ...] = ()
+        if key := request.idempotency_key:
+            keys = (checks.text(key, "idempotency_key", _MAX_KEY_LENGTH),)
+            request.idempotency_key = ""
+        if method.takes_message and (message_id := request.message.message_id):
+            # Scoped to the task that it answers, if any. No header can hold the line break.
+            task_id = checks.text(getattr(request, "task_id", ""), "task_id", _MAX_KEY_LENGTH)
+            keys += (f"{task_id}\n{checks.text(message_id, 'message_id', _MAX_KEY_LENGTH)}",)
+        if keys:
+            call.keys = tuple(dict.fromkeys(keys))
+            call.fingerprint = sha256(method.name.encode() + request.SerializeToString()).digest()[:16]
+            call.receipt_seconds = self._receipt_seconds
+
+    async def _spend_nonce(self, call: Call) -> None:
+        """A refused request must not be able to succeed when it is replayed later."""
+        if call.nonce:
+            try:
+                await self._store.commit(Change([call.nonce]))
+            except Conflict:
+                raise replayed() from None
+
+    async def _first_response(self, call: Call, method: Method) -> Any:
+        for key in call.keys:
+            if receipt := await self._store.get(Receipt, key, call.caller.name, call.caller.tenant):
+                if receipt.fingerprint != call.fingerprint:
+                    raise IdempotencyKeyReused(
+                        "The idempotency key or message id was used for another request."
+                    )
+                return method.response_type.FromString(receipt.response)
+        return None

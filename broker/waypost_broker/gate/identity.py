@@ -1,0 +1,116 @@
+"""Finds out who is calling, from a signature or a token, on every edge."""
+
+import base64
+import functools
+import re
+import time
+from collections.abc import Mapping
+from hashlib import sha256
+
+from waypost import signing
+from waypost.errors import InvalidSignature, Replayed, Unauthenticated
+from waypost.keys import PublicKey, load_public_key
+from waypost_broker import checks, clock
+from waypost_broker.cache import BoundedCache
+from waypost_broker.config import Config
+from waypost_broker.gate.call import DEFAULT_TENANT, Caller, HttpRequest, Proof
+from waypost_broker.gate.tethers import check_usable
+from waypost_broker.store.rows import CredentialRow
+from waypost_broker.store.store import Store
+
+_ROLES = {"key": "agent", "agent_token": "agent", "admin_token": "admin", "enrolment_token": "enrolment"}
+_KEY_ID = re.compile(r"[\w-]{43}", re.ASCII)
+_NONCE = re.compile(r"[!-~]{16,128}")
+_REMEMBERED_NONCES = 500_000
+
+_public_key = functools.lru_cache(maxsize=20_000)(load_public_key)
+
+
+def token_id(token: str) -> str:
+    """A token's id is its hash, which is all that the database keeps of it."""
+    return f"tok_{sha256(token.encode()).hexdigest()[:40]}"
+
+
+def replayed() -> Replayed:
+    return Replayed("This signed request was received before. Sign each request with a new nonce.")
+
+
+class Authenticator:
+    def __init__(self, store: Store, config: Config) -> None:
+        self._store = store
+        self._dev = config.server.dev
+        self._max_age = config.limits.signature_age_seconds
+        # Stops replayed reads too. A change is also stopped by its nonce in the database.
+        self._nonces: BoundedCache[str, bool] = BoundedCache(_REMEMBERED_NONCES)
+
+    async def grpc(self, path: str, metadata: Mapping[str, str], body: bytes) -> Proof:
+        if "waypost-signature" not in metadata and "waypost-key-id" not in metadata:
+            return await self._unsigned(metadata)
+        try:
+            key_id, nonce = metadata["waypost-key-id"], metadata["waypost-nonce"]
+            created = int(metadata["waypost-created"])
+            signature = base64.b64decode(metadata["waypost-signature"], validate=True)
+        except KeyError as missing:
+            raise InvalidSignature(f"The signed call lacks the metadata key {missing}.") from None
+        except ValueError:
+            message = "waypost-created must be Unix seconds, and waypost-signature standard base64."
+            raise InvalidSignature(message) from None
+        caller, key = await self.signer(key_id)
+        if not key.verify(signature, signing.call_payload(path, key_id, created, nonce, body)):
+            raise InvalidSignature("The signature does not match the request and the key that it names.")
+        return self._fresh(caller, created, nonce)
+
+    async def http(self, request: HttpRequest) -> Proof:
+        if "signature" not in request.headers and "signature-input" not in request.headers:
+            return await self._unsigned(request.headers)
+        # Slow to import, and many brokers see no signed HTTP call.
+        from waypost_broker.gate import http_signatures
+
+        key_id, created, nonce = http_signatures.parameters(request)
+        caller, key = await self.signer(key_id)
+        http_signatures.verify(request, key, self._max_age)
+        return self._fresh(caller, created, nonce)
+
+    async def signer(self, key_id: str) -> tuple[Caller, PublicKey]:
+        """Whose key this is. The caller is proven only once a signature has been verified with it."""
+        credential = await self._store.cached(CredentialRow, key_id) if _KEY_ID.fullmatch(key_id) else None
+        if credential is None or credential.kind != "key":
+            raise Unauthenticated(f"No agent has the key {checks.quoted(key_id)}. Register it first.")
+        return _caller(credential), _public_key(credential.public_key)
+
+    async def bearer(self, token: str, dev_user: str = "") -> Caller:
+        if token:
+            if credential := await self._store.cached(CredentialRow, token_id(token)):
+                return _caller(credential)
+            raise Unauthenticated("The broker does not know this token.")
+        if not self._dev:
+            raise Unauthenticated("The call has no credential. Sign it, or send a bearer token.")
+        return Caller(DEFAULT_TENANT, checks.principal(f"user:{dev_user or 'dev'}", "X-Dev-User"), "admin")
+
+    async def _unsigned(self, headers: Mapping[str, str]) -> Proof:
+        scheme, _, token = headers.get("authorization", "").strip().partition(" ")
+        if scheme and (scheme.lower() != "bearer" or not token):
+            raise Unauthenticated("The authorization header must read `Bearer TOKEN`.")
+        return Proof(await self.bearer(token.strip(), headers.get("x-dev-user", "")))
+
+    def _fresh(self, caller: Caller, created: int, nonce: str) -> Proof:
+        now = int(time.time())
+        if abs(now - created) > self._max_age:
+            message = (
+                f"The signature was not made within {self._max_age:g} s of now. Check the signer's clock."
+            )
+            raise InvalidSignature(message, broker_time=now)
+        if not _NONCE.fullmatch(nonce):
+            raise InvalidSignature("The signature's nonce must be 16 to 128 printable ASCII characters.")
+        if self._nonces.get(seen := caller.credential_id + nonce):
+            raise replayed()
+        self._nonces.put(seen, True)
+        # Kept for twice as long as the signature is good, in case the nodes' clocks differ.
+        return Proof(caller, nonce, int((created + 2 * self._max_age + 1) * clock.SECOND))
+
+
+def _caller(credential: CredentialRow) -> Caller:
+    check_usable(credential)
+    role = _ROLES[credential.kind]
+    name = f"enrolment:{credential.credential_id}" if role == "enrolment" else credential.principal
+    return Caller(credential.tenant, name, role, credential.credential_id)

@@ -1,0 +1,74 @@
+"""Every Prometheus metric that the broker exports."""
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+REGISTRY = CollectorRegistry()
+ProcessCollector(registry=REGISTRY)
+
+_GATE_MICROSECONDS = (
+    25,
+    50,
+    75,
+    100,
+    125,
+    150,
+    175,
+    200,
+    225,
+    250,
+    300,
+    350,
+    400,
+    500,
+    750,
+    1000,
+    2500,
+    10000,
+)
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10, 60)
+
+REQUESTS = Counter(
+    "waypost_requests",
+    "Calls, by OK or the reason of refusal.",
+    ["edge", "method", "outcome"],
+    registry=REGISTRY,
+)
+GATE_SECONDS = Histogram(
+    "waypost_gate_seconds",
+    "From a request's bytes being in hand to its change being queued for commit.",
+    ["edge"],
+    buckets=[microseconds / 1e6 for microseconds in _GATE_MICROSECONDS],
+    registry=REGISTRY,
+)
+INTENT_REQUESTS = Counter(
+    "waypost_intent_requests", "Calls that declared an intent.", ["intent", "outcome"], registry=REGISTRY
+)
+INTENT_CACHE = Counter(
+    "waypost_intent_cache_lookups", "Lookups in an intent's cache.", ["intent", "result"], registry=REGISTRY
+)
+SECRET_HITS = Counter(
+    "waypost_secret_scan_hits", "Fields refused by the secret scan.", ["source", "kind"], registry=REGISTRY
+)
+COMMIT_SECONDS = Histogram(
+    "waypost_commit_seconds", "Time to store one batch of changes.", buckets=_SECONDS, registry=REGISTRY
+)
+COMMITTED_CHANGES = Counter("waypost_committed_changes", "Changes stored.", registry=REGISTRY)
+TASK_TRANSITIONS = Counter(
+    "waypost_task_transitions", "Tasks entering each state.", ["agent_type", "state"], registry=REGISTRY
+)
+TASK_BACKLOG = Gauge(
+    "waypost_task_backlog",
+    "Tasks waiting for a worker, on all nodes.",
+    ["tenant", "agent_type"],
+    registry=REGISTRY,
+)
+SESSIONS = Gauge("waypost_sessions", "Open sessions.", registry=REGISTRY)
+WATCHERS = Gauge("waypost_watchers", "Open watches, and calls that wait for a task.", registry=REGISTRY)

@@ -1,0 +1,50 @@
+"""Keeps a URL that a caller supplied from reaching into the broker's own network."""
+
+import ipaddress
+import socket
+from typing import Any
+from urllib.parse import urlsplit
+
+from waypost.errors import PermissionDenied
+from waypost_broker import checks
+
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+
+
+class PrivateAddress(OSError):
+    pass
+
+
+def check_url(url: str, field: str, allow_private: bool) -> None:
+    """A name is judged later, by the address that each connection is about to use."""
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable() or " " in url:
+        raise checks.invalid(field, "must be an http or https URL")
+    if "@" in parts.netloc:
+        raise checks.invalid(field, "must not hold a user name or password")
+    host = str(parts.hostname)
+    is_address = ":" in host or host.replace(".", "").isdigit()
+    if not allow_private and (host == "localhost" or (is_address and not is_public(host))):
+        raise PermissionDenied(f"Only an administrator may give a private or loopback address as `{field}`.")
+
+
+def is_public(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    if isinstance(address, ipaddress.IPv6Address):
+        translated = ipaddress.IPv4Address(address.packed[-4:]) if address in _NAT64 else None
+        address = address.ipv4_mapped or address.sixtofour or translated or address
+    return address.is_global and not address.is_multicast
+
+
+def public_socket(address_info: Any) -> socket.socket:
+    family, kind, protocol, _, (host, *_) = address_info
+    if not is_public(host):
+        raise PrivateAddress(0, "it resolves to a private address")
+    return socket.socket(family, kind, protocol)

@@ -1,0 +1,1 @@
+"""The database, and the one way in which changes reach it."""

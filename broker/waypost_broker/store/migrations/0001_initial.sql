@@ -1,0 +1,193 @@
+-- Times are microseconds since the Unix epoch, and 0 means never. Lists are JSON arrays of strings.
+-- A table with a revision is written by compare-and-swap, which relies on that column's NOT NULL.
+
+CREATE TABLE writers (
+    writer BIGINT PRIMARY KEY,
+    revision BIGINT NOT NULL,
+    node TEXT NOT NULL,
+    lease_until BIGINT NOT NULL,
+    batch BIGINT NOT NULL,
+    position BIGINT NOT NULL,
+    head BYTEA NOT NULL
+);
+
+CREATE TABLE events (
+    tenant TEXT COLLATE "C" NOT NULL,
+    subject TEXT COLLATE "C" NOT NULL,
+    number BIGINT NOT NULL CHECK (number > 0),
+    kind TEXT NOT NULL,
+    actor TEXT NOT NULL CHECK (actor <> ''),
+    at BIGINT NOT NULL,
+    payload BYTEA,
+    detail TEXT NOT NULL,
+    context_id TEXT NOT NULL,
+    agent_type TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    writer BIGINT NOT NULL,
+    position BIGINT NOT NULL,
+    payload_hash BYTEA NOT NULL,
+    hash BYTEA NOT NULL,
+    PRIMARY KEY (writer, position)
+);
+CREATE UNIQUE INDEX events_by_subject ON events (subject, tenant, number);
+
+CREATE TABLE receipts (
+    key TEXT COLLATE "C" NOT NULL,
+    principal TEXT COLLATE "C" NOT NULL,
+    tenant TEXT COLLATE "C" NOT NULL,
+    fingerprint BYTEA NOT NULL,
+    response BYTEA NOT NULL,
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (key, principal, tenant)
+);
+CREATE INDEX receipts_by_expiry ON receipts (expires_at);
+
+CREATE TABLE nonces (
+    nonce TEXT COLLATE "C" NOT NULL,
+    credential_id TEXT COLLATE "C" NOT NULL,
+    tenant TEXT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (nonce, credential_id)
+);
+CREATE INDEX nonces_by_expiry ON nonces (expires_at);
+
+CREATE TABLE credentials (
+    credential_id TEXT COLLATE "C" PRIMARY KEY,
+    revision BIGINT NOT NULL,
+    tenant TEXT COLLATE "C" NOT NULL,
+    kind TEXT NOT NULL CHECK (kind IN ('key', 'agent_token', 'admin_token', 'enrolment_token', 'broker_key')),
+    principal TEXT COLLATE "C" NOT NULL,
+    created_at BIGINT NOT NULL,
+    public_key TEXT NOT NULL,
+    not_before BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    revoked_at BIGINT NOT NULL
+);
+CREATE INDEX credentials_by_principal ON credentials (tenant, principal, credential_id);
+
+CREATE TABLE agents (
+    tenant TEXT COLLATE "C" NOT NULL,
+    agent_type TEXT COLLATE "C" NOT NULL,
+    revision BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    description TEXT NOT NULL,
+    endpoint TEXT NOT NULL,
+    private_endpoint BIGINT NOT NULL,
+    timeout_seconds DOUBLE PRECISION NOT NULL,
+    supported_schemas TEXT NOT NULL,
+    output_schema TEXT NOT NULL,
+    fallback_schema TEXT NOT NULL,
+    allowed_callers TEXT NOT NULL,
+    grants TEXT NOT NULL,
+    PRIMARY KEY (tenant, agent_type)
+);
+
+CREATE TABLE presence (
+    tenant TEXT COLLATE "C" NOT NULL,
+    agent_type TEXT COLLATE "C" NOT NULL,
+    node TEXT COLLATE "C" NOT NULL,
+    present BIGINT NOT NULL,
+    PRIMARY KEY (tenant, agent_type, node)
+);
+
+CREATE TABLE schemas (
+    tenant TEXT COLLATE "C" NOT NULL,
+    schema_id TEXT COLLATE "C" NOT NULL,
+    type_name TEXT NOT NULL,
+    description BYTEA NOT NULL,
+    json_schema BYTEA NOT NULL,
+    created_by TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    PRIMARY KEY (tenant, schema_id)
+);
+
+-- Ids and type names share one namespace, because either works wherever the other does.
+CREATE TABLE schema_names (
+    tenant TEXT COLLATE "C" NOT NULL,
+    name TEXT COLLATE "C" NOT NULL,
+    schema_id TEXT NOT NULL,
+    PRIMARY KEY (tenant, name)
+);
+
+CREATE TABLE counters (
+    tenant TEXT COLLATE "C" NOT NULL,
+    name TEXT COLLATE "C" NOT NULL,
+    revision BIGINT NOT NULL,
+    taken BIGINT NOT NULL,
+    PRIMARY KEY (tenant, name)
+);
+
+-- A version's data is the payload of its event. Version 0 is a reserved id.
+CREATE TABLE contexts (
+    tenant TEXT COLLATE "C" NOT NULL,
+    context_id TEXT COLLATE "C" NOT NULL,
+    revision BIGINT NOT NULL,
+    domain TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    version BIGINT NOT NULL CHECK (version >= 0),
+    schema_id TEXT NOT NULL,
+    readers TEXT NOT NULL,
+    writers TEXT NOT NULL,
+    participants TEXT NOT NULL,
+    metadata BYTEA NOT NULL,
+    settings_events BIGINT NOT NULL,
+    producer_task TEXT NOT NULL,
+    producer TEXT NOT NULL,
+    erased BIGINT NOT NULL,
+    PRIMARY KEY (tenant, context_id)
+);
+CREATE INDEX contexts_by_expiry ON contexts (expires_at) WHERE expires_at > 0;
+
+-- A task's input, messages, artifacts and output are the payloads of its events.
+CREATE TABLE tasks (
+    tenant TEXT COLLATE "C" NOT NULL,
+    task_id TEXT COLLATE "C" NOT NULL,
+    revision BIGINT NOT NULL,
+    agent_type TEXT COLLATE "C" NOT NULL,
+    owner TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    deadline BIGINT NOT NULL,
+    max_attempts BIGINT NOT NULL,
+    context_id TEXT COLLATE "C" NOT NULL,
+    context_version BIGINT NOT NULL,
+    pinned BIGINT NOT NULL,
+    write_output BIGINT NOT NULL,
+    intent TEXT NOT NULL,
+    lane BIGINT NOT NULL,
+    record_hashes BIGINT NOT NULL,
+    trace_id TEXT NOT NULL,
+    metadata BYTEA NOT NULL,
+    state TEXT NOT NULL CHECK (state IN (
+        'submitted', 'working', 'input-required', 'auth-required', 'completed', 'failed', 'canceled', 'rejected'
+    )),
+    last_event BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    ready_at BIGINT NOT NULL,
+    attempt BIGINT NOT NULL,
+    failures BIGINT NOT NULL,
+    node TEXT COLLATE "C" NOT NULL,
+    stored_bytes BIGINT NOT NULL,
+    open_artifacts TEXT NOT NULL,
+    error BYTEA NOT NULL,
+    output_version BIGINT NOT NULL,
+    input_hash TEXT NOT NULL,
+    output_hash TEXT NOT NULL,
+    PRIMARY KEY (tenant, task_id),
+    CHECK ((state = 'working') = (node <> ''))
+);
+CREATE INDEX tasks_queued ON tasks (tenant, agent_type, lane, ready_at) WHERE state = 'submitted';
+CREATE INDEX tasks_leased ON tasks (node) WHERE state = 'working';
+CREATE INDEX tasks_by_deadline ON tasks (deadline)
+    WHERE state IN ('submitted', 'working', 'input-required', 'auth-required');
+CREATE INDEX tasks_by_context ON tasks (tenant, context_id, task_id) WHERE context_id <> '';
+
+CREATE TABLE checkpoints (
+    tenant TEXT COLLATE "C" NOT NULL,
+    task_id TEXT COLLATE "C" NOT NULL,
+    data BYTEA NOT NULL,
+    PRIMARY KEY (tenant, task_id)
+);

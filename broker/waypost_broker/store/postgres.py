@@ -1,0 +1,172 @@
+"""PostgreSQL, which several nodes can share.
+
+A batch is one statement outside any transaction block. It costs one round trip, and a node that is
+paused holds no lock, because the server finishes the statement without it.
+"""
+
+import functools
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+import asyncpg
+import structlog
+
+from waypost.errors import InvalidRequest, Unavailable
+from waypost_broker.store import backend
+from waypost_broker.store.backend import Batch, Blocked, OutcomeUnknown, Refused
+from waypost_broker.store.tables import Key, Table
+
+log = structlog.get_logger()
+
+_TIMEOUT_SECONDS = 10
+_MIGRATION_LOCK = 0x77617970
+_OPTIONS: dict[str, Any] = {
+    "timeout": _TIMEOUT_SECONDS,
+    "command_timeout": _TIMEOUT_SECONDS,
+    "statement_cache_size": 512,
+    "max_cached_statement_lifetime": 0,
+    "max_cacheable_statement_size": 0,
+    "server_settings": {
+        "application_name": "waypost",
+        "lock_timeout": "200ms",
+        "idle_in_transaction_session_timeout": "10s",
+        "jit": "off",
+    },
+}
+_ARRAYS: dict[Any, str] = {int: "bigint[]", float: "float8[]", bytes: "bytea[]", bytes | None: "bytea[]"}
+_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
+_BAD_CONTENT = (
+    asyncpg.IntegrityConstraintViolationError,
+    asyncpg.DataError,
+    asyncpg.ProgramLimitExceededError,
+)
+
+
+class Postgres:
+    placeholder = "$"
+    shared = True
+
+    def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+        self._url = url
+        self._pool = pool
+        self._writer: asyncpg.Connection[asyncpg.Record] | None = None
+
+    @classmethod
+    async def open(cls, url: str) -> "Postgres":
+        try:
+            pool = await asyncpg.create_pool(url, min_size=1, max_size=8, reset=_keep_state, **_OPTIONS)
+            async with pool.acquire() as connection, connection.transaction():
+                await connection.execute("SET LOCAL lock_timeout = 0")
+                await connection.execute("SELECT pg_advisory_xact_lock($1)", _MIGRATION_LOCK, timeout=3600)
+                await connection.execute(backend.MIGRATIONS_TABLE)
+                for script in backend.migrations_after(await connection.fetchval(backend.STORED_VERSION)):
+                    await connection.execute(script, timeout=3600)
+                if await connection.fetchval("SHOW synchronous_commit") == "off":
+                    raise Unavailable(
+                        "PostgreSQL has synchronous_commit off, which loses commits in a crash."
+                    )
+        except (*_FAILURES, ValueError) as error:
+            raise Unavailable(f"PostgreSQL cannot be used: {error or 'it did not answer'}.") from None
+        return cls(url, pool)
+
+    async def write(self, batch: Batch) -> None:
+        writes, confirms = (tuple(sorted(part, key=_name)) for part in (batch.writes, batch.confirms))
+        arguments: list[Sequence[Any]] = []
+        for table in writes:
+            rows = batch.writes[table]
+            # Nodes lock rows in the same order, so they do not deadlock.
+            arguments += table.column_values(sorted(rows, key=table.key) if table.has_revision else rows)
+        for table in confirms:
+            arguments += table.column_values(sorted(batch.confirms[table], key=table.key))[
+                : len(table.key_columns) + 1
+            ]
+        connection = await self._write_connection()
+        try:
+            await connection.execute(_batch_statement(writes, confirms), *arguments)
+        except (asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError) as error:
+            raise Blocked(str(error)) from error
+        except _BAD_CONTENT as error:
+            raise Refused(type(error).__name__) from error
+        except _FAILURES as error:
+            connection.terminate()
+            raise OutcomeUnknown from _failed(error)
+
+    async def _write_connection(self) -> "asyncpg.Connection[asyncpg.Record]":
+        if self._writer is None or self._writer.is_closed():
+            try:
+                self._writer = await asyncpg.connect(self._url, **_OPTIONS)
+            except _FAILURES as error:
+                raise _failed(error) from error
+        return self._writer
+
+    async def revisions(self, table: Table, keys: Sequence[Key]) -> dict[Key, int]:
+        columns = ", ".join(table.key_columns)
+        records = await self.fetch(
+            f"SELECT {columns}, {'revision' if table.has_revision else 1} FROM {table.name}"
+            f" JOIN {_unnest(table, table.key_columns, 1)} AS wanted ({columns}) USING ({columns})",
+            list(zip(*keys, strict=True)),
+        )
+        return {tuple(key): revision for *key, revision in records}
+
+    async def fetch(self, sql: str, arguments: Sequence[Any]) -> Sequence[Any]:
+        async with self._connection() as connection:
+            records: Sequence[Any] = await connection.fetch(sql, *arguments)
+            return records
+
+    async def execute(self, sql: str, arguments: Sequence[Any]) -> int:
+        async with self._connection() as connection:
+            return int((await connection.execute(sql, *arguments)).split()[-1])
+
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[Any]:
+        try:
+            async with self._pool.acquire(timeout=_TIMEOUT_SECONDS) as connection:
+                yield connection
+        except asyncpg.CharacterNotInRepertoireError:
+            raise InvalidRequest("A name or id holds a NUL character.") from None
+        except _FAILURES as error:
+            raise _failed(error) from error
+
+    async def close(self) -> None:
+        self._pool.terminate()
+        if self._writer:
+            self._writer.terminate()
+
+
+async def _keep_state(_: Any) -> None:
+    """No query changes a connection's state, so the pool's round trip to reset it is not needed."""
+
+
+def _name(table: Table) -> str:
+    return table.name
+
+
+def _unnest(table: Table, columns: Iterable[str], first: int) -> str:
+    arrays = (
+        f"${n}::{_ARRAYS.get(table.types[column], 'text[]')}" for n, column in enumerate(columns, first)
+    )
+    return f"unnest({', '.join(arrays)})"
+
+
+@functools.cache
+def _batch_statement(writes: tuple[Table, ...], confirms: tuple[Table, ...]) -> str:
+    parts, first = [], 1
+    for table in writes:
+        parts.append(table.insert(f"SELECT * FROM {_unnest(table, table.columns, first)}"))
+        first += len(table.columns)
+    for table in confirms:
+        columns = (*table.key_columns, "revision")
+        same_key = " AND ".join(f"{table.name}.{column} = seen.{column}" for column in table.key_columns)
+        parts.append(
+            f"UPDATE {table.name}"
+            f" SET revision = CASE WHEN {table.name}.revision = seen.revision THEN seen.revision END"
+            f" FROM {_unnest(table, columns, first)} AS seen ({', '.join(columns)}) WHERE {same_key}"
+        )
+        first += len(columns)
+    return f"WITH {', '.join(f'part_{n} AS ({part})' for n, part in enumerate(parts))} SELECT"
+
+
+def _failed(error: Exception) -> Unavailable:
+    log.error("database_failed", cause=f"{type(error).__name__}: {error}")
+    return backend.unreachable()

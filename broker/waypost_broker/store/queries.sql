@@ -1,0 +1,161 @@
+-- Both databases run these as they stand. {table} is that table's columns, in the order of its row class.
+-- A line that starts with AND is left out when one of its parameters is None.
+
+-- name: writers
+SELECT {writers} FROM writers ORDER BY writer
+
+-- name: log_page
+-- At most 2 MB of payloads past the first.
+SELECT {events} FROM events
+WHERE writer = :writer AND position IN (
+    SELECT position FROM (
+        SELECT position, sum(size) OVER (ORDER BY position) - size AS bytes_before
+        FROM (
+            SELECT position, coalesce(length(payload), 0) AS size FROM events
+            WHERE writer = :writer AND position > :after AND position <= :through ORDER BY position LIMIT 1000
+        ) AS sizes
+    ) AS totals WHERE bytes_before < 2000000
+)
+ORDER BY position
+
+-- name: log_outline
+SELECT tenant, subject, number, kind, actor, at, NULL, detail, context_id, agent_type, owner, writer, position
+FROM events WHERE writer = :writer AND position > :after AND position <= :through ORDER BY position
+
+-- name: subject_page
+SELECT {events} FROM events
+WHERE subject = :subject AND tenant = :tenant AND number > :after AND number <= (
+    SELECT max(number) FROM (
+        SELECT number, sum(size) OVER (ORDER BY number) - size AS bytes_before
+        FROM (
+            SELECT number, coalesce(length(payload), 0) AS size FROM events
+            WHERE subject = :subject AND tenant = :tenant AND number > :after ORDER BY number LIMIT :limit
+        ) AS sizes
+    ) AS totals WHERE bytes_before < 2000000
+)
+ORDER BY number
+
+-- name: task_log_window
+-- One writer's task events, each with the place of its task's event before it.
+SELECT events.position, length(events.payload), earlier.writer, earlier.position
+FROM events LEFT JOIN events AS earlier
+    ON earlier.subject = events.subject AND earlier.tenant = events.tenant AND earlier.number = events.number - 1
+WHERE events.writer = :writer AND events.position > :after AND events.position <= :through
+AND events.tenant || '' = :tenant AND events.agent_type <> ''
+AND events.agent_type = :agent_type
+AND events.context_id = :context_id
+AND :viewer IN (events.owner, events.agent_type)
+ORDER BY events.position LIMIT :limit
+
+-- name: task_log_events
+SELECT {events} FROM events
+WHERE writer = :writer AND position > :after AND position <= :through
+AND tenant || '' = :tenant AND agent_type <> ''
+AND agent_type = :agent_type
+AND context_id = :context_id
+AND :viewer IN (owner, agent_type)
+ORDER BY position
+
+-- name: task_events
+SELECT {events} FROM events
+WHERE subject = :subject AND tenant = :tenant AND number >= :first AND number <= :last ORDER BY number
+
+-- name: task_turns
+SELECT {events} FROM events
+WHERE subject = :subject AND tenant = :tenant AND kind IN ('submitted', 'input-required', 'auth-required')
+ORDER BY number
+
+-- name: context_with_data
+SELECT {contexts}, events.payload FROM contexts LEFT JOIN events
+    ON events.subject = :subject AND events.tenant = contexts.tenant AND events.number = contexts.version
+WHERE contexts.tenant = :tenant AND contexts.context_id = :context_id
+
+-- name: list_contexts
+-- A name is looked for in a list as quoted JSON text, and names hold no quotes.
+SELECT {contexts} FROM contexts
+WHERE tenant = :tenant AND context_id > :after
+AND version > 0 AND erased = 0 AND (expires_at = 0 OR expires_at > :now)
+AND domain = :domain AND context_id > :domain || '_' AND context_id < :domain || '`'
+AND schema_id = :schema_id
+AND replace(participants, :quoted_participant, '') <> participants
+AND (owner = :viewer OR replace(replace(readers || writers, :quoted_viewer, ''), '"*"', '') <> readers || writers)
+ORDER BY context_id LIMIT :limit
+
+-- name: expired_contexts
+SELECT {contexts} FROM contexts WHERE expires_at > 0 AND expires_at <= :now ORDER BY expires_at LIMIT :limit
+
+-- name: erase_payloads
+UPDATE events SET payload = NULL
+WHERE subject IN (:subject, :other_subject) AND tenant = :tenant AND payload IS NOT NULL
+
+-- name: list_schemas
+SELECT {schemas} FROM schemas WHERE tenant = :tenant AND schema_id > :after ORDER BY schema_id LIMIT :limit
+
+-- name: list_agents
+SELECT {agents} FROM agents WHERE tenant = :tenant AND agent_type > :after
+AND agent_type = :agent_type
+ORDER BY agent_type LIMIT :limit
+
+-- name: http_agents
+SELECT {agents} FROM agents WHERE endpoint <> ''
+
+-- name: agents_present_elsewhere
+SELECT DISTINCT agent_type FROM presence
+WHERE tenant = :tenant AND agent_type >= :first AND agent_type <= :last AND present = 1 AND node <> :node
+AND node IN (SELECT node FROM writers WHERE lease_until > :now)
+
+-- name: list_credentials
+SELECT {credentials} FROM credentials WHERE tenant = :tenant AND credential_id > :after
+AND principal = :principal
+ORDER BY credential_id LIMIT :limit
+
+-- name: live_keys
+SELECT {credentials} FROM credentials
+WHERE tenant = :tenant AND principal = :principal AND public_key <> ''
+AND revoked_at = 0 AND (expires_at = 0 OR expires_at > :now)
+ORDER BY credential_id
+
+-- name: list_tasks
+SELECT {tasks} FROM tasks WHERE tenant = :tenant
+AND task_id < :before
+AND agent_type = :agent_type
+AND context_id = :context_id AND context_id <> ''
+AND state = :state
+AND :viewer IN (owner, agent_type)
+ORDER BY task_id DESC LIMIT :limit
+
+-- name: ready_tasks
+SELECT {tasks} FROM tasks
+WHERE state = 'submitted' AND tenant = :tenant AND agent_type = :agent_type AND ready_at <= :now
+ORDER BY lane, ready_at LIMIT :limit
+
+-- name: next_ready_at
+SELECT min(ready_at) FROM tasks
+WHERE state = 'submitted' AND tenant = :tenant AND agent_type = :agent_type
+AND lane IN (0, 1) AND ready_at > :now
+
+-- name: overdue_tasks
+SELECT {tasks} FROM tasks
+WHERE state IN ('submitted', 'working', 'input-required', 'auth-required') AND deadline <= :now
+ORDER BY deadline LIMIT :limit
+
+-- name: orphaned_tasks
+SELECT {tasks} FROM tasks WHERE state = 'working' AND node <> :node
+AND node NOT IN (SELECT node FROM writers WHERE lease_until > :now)
+LIMIT :limit
+
+-- name: task_backlog
+SELECT tenant, agent_type, count(*) FROM tasks WHERE state = 'submitted' GROUP BY tenant, agent_type
+
+-- name: purge_receipts
+DELETE FROM receipts WHERE (key, principal, tenant) IN (
+    SELECT key, principal, tenant FROM receipts WHERE expires_at < :now ORDER BY expires_at LIMIT :limit
+)
+
+-- name: purge_nonces
+DELETE FROM nonces WHERE (nonce, credential_id) IN (
+    SELECT nonce, credential_id FROM nonces WHERE expires_at < :now ORDER BY expires_at LIMIT :limit
+)
+
+-- name: purge_presence
+DELETE FROM presence WHERE node NOT IN (SELECT node FROM writers WHERE lease_until > :long_ago)

@@ -1,0 +1,240 @@
+"""One class for each table. Fields are columns, and the first few are the primary key."""
+
+from typing import ClassVar
+
+from msgspec import Struct
+
+
+class Row(Struct, gc=False):
+    """Treated as immutable: caches share them. A row with a `revision` is stored only over the one before."""
+
+    table: ClassVar[str]
+    key_length: ClassVar[int] = 2
+    overwrites: ClassVar[bool] = False
+    """For a row with no revision: whether it replaces a stored one, instead of conflicting with it."""
+    subject_kind: ClassVar[str] = ""
+    """Set on cached rows: an event about `{subject_kind}/{id}` says that the row has changed."""
+
+    def weight(self) -> int:
+        """Roughly the bytes that it takes in memory."""
+        return 700
+
+
+class Writer(Row):
+    """A slot that one node at a time appends to the log through. Its lease says that the node is alive."""
+
+    table = "writers"
+    key_length = 1
+
+    writer: int
+    revision: int
+    node: str
+    lease_until: int
+    batch: int
+    position: int
+    head: bytes
+
+
+class Event(Row):
+    """A record in the log. The committer fills in the last four fields."""
+
+    table = "events"
+
+    tenant: str
+    subject: str
+    number: int
+    kind: str
+    actor: str
+    at: int
+    payload: bytes | None = b""
+    """None once erased, and in an outline."""
+    detail: str = ""
+    context_id: str = ""
+    agent_type: str = ""
+    """Set on a task's events only, as are `context_id` and `owner`."""
+    owner: str = ""
+    writer: int = 0
+    position: int = 0
+    payload_hash: bytes = b""
+    hash: bytes = b""
+
+
+class Receipt(Row):
+    table = "receipts"
+    key_length = 3
+
+    key: str
+    principal: str
+    tenant: str
+    fingerprint: bytes
+    response: bytes
+    expires_at: int
+
+
+class Nonce(Row):
+    table = "nonces"
+
+    nonce: str
+    credential_id: str
+    tenant: str
+    expires_at: int
+
+
+class CredentialRow(Row):
+    table = "credentials"
+    key_length = 1
+    subject_kind = "credential"
+
+    credential_id: str
+    revision: int
+    tenant: str
+    kind: str
+    principal: str
+    created_at: int
+    public_key: str = ""
+    not_before: int = 0
+    expires_at: int = 0
+    revoked_at: int = 0
+
+
+class AgentRow(Row):
+    table = "agents"
+    subject_kind = "agent"
+
+    tenant: str
+    agent_type: str
+    revision: int
+    created_at: int
+    updated_at: int
+    description: str = ""
+    endpoint: str = ""
+    private_endpoint: int = 0
+    timeout_seconds: float = 0.0
+    supported_schemas: tuple[str, ...] = ()
+    output_schema: str = ""
+    fallback_schema: str = ""
+    allowed_callers: tuple[str, ...] = ()
+    grants: tuple[str, ...] = ()
+
+    def weight(self) -> int:
+        names = len(self.supported_schemas) + len(self.allowed_callers) + len(self.grants)
+        return 700 + len(self.description) + 100 * names
+
+
+class Presence(Row):
+    table = "presence"
+    key_length = 3
+    overwrites = True
+
+    tenant: str
+    agent_type: str
+    node: str
+    present: int
+
+
+class SchemaRow(Row):
+    table = "schemas"
+
+    tenant: str
+    schema_id: str
+    type_name: str
+    description: bytes
+    json_schema: bytes
+    created_by: str
+    created_at: int
+
+
+class SchemaName(Row):
+    table = "schema_names"
+
+    tenant: str
+    name: str
+    schema_id: str
+
+
+class Counter(Row):
+    table = "counters"
+
+    tenant: str
+    name: str
+    revision: int
+    taken: int
+
+
+class ContextRow(Row):
+    table = "contexts"
+    subject_kind = "context"
+
+    tenant: str
+    context_id: str
+    revision: int
+    domain: str
+    owner: str
+    created_at: int
+    updated_at: int
+    expires_at: int = 0
+    version: int = 0
+    schema_id: str = ""
+    readers: tuple[str, ...] = ()
+    writers: tuple[str, ...] = ()
+    participants: tuple[str, ...] = ()
+    metadata: bytes = b""
+    settings_events: int = 0
+    producer_task: str = ""
+    producer: str = ""
+    erased: int = 0
+
+    def weight(self) -> int:
+        return (
+            600 + len(self.metadata) + 100 * (len(self.readers) + len(self.writers) + len(self.participants))
+        )
+
+
+class TaskRow(Row):
+    table = "tasks"
+    subject_kind = "task"
+
+    tenant: str
+    task_id: str
+    revision: int
+    agent_type: str
+    owner: str
+    created_at: int
+    deadline: int
+    max_attempts: int
+    context_id: str = ""
+    context_version: int = 0
+    pinned: int = 0
+    write_output: int = 0
+    intent: str = ""
+    lane: int = 1
+    """Lane 0 is served first."""
+    record_hashes: int = 0
+    trace_id: str = ""
+    metadata: bytes = b""
+    state: str = ""
+    last_event: int = 0
+    updated_at: int = 0
+    ready_at: int = 0
+    attempt: int = 0
+    failures: int = 0
+    node: str = ""
+    """The node whose connection holds the lease."""
+    stored_bytes: int = 0
+    open_artifacts: tuple[str, ...] = ()
+    error: bytes = b""
+    output_version: int = 0
+    input_hash: str = ""
+    output_hash: str = ""
+
+    def weight(self) -> int:
+        return 900 + len(self.metadata) + len(self.error) + 100 * len(self.open_artifacts)
+
+
+class Checkpoint(Row):
+    table = "checkpoints"
+    overwrites = True
+
+    tenant: str
+    task_id: str
+    data: bytes

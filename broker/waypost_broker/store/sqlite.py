@@ -1,0 +1,144 @@
+"""The default database: one file, used by one broker process.
+
+Statements run on the event loop, because a thread would wait for the GIL after every row. Only the
+commit's fsync, and the rare read that turns out long, go to a thread.
+"""
+
+import asyncio
+import fcntl
+import sqlite3
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import structlog
+
+from waypost.errors import Unavailable
+from waypost_broker.store import backend
+from waypost_broker.store.backend import Batch, OutcomeUnknown, Refused
+from waypost_broker.store.tables import Key, Table
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+_STEPS_ON_THE_LOOP = 100_000
+
+
+class Sqlite:
+    placeholder = "?"
+    shared = False
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600)
+        self._claim = path.with_name(f"{path.name}.lock").open("w")
+        try:
+            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Unavailable(f"Another broker is using {path}. Several nodes need PostgreSQL.") from None
+        try:
+            self._writer, self._reader, self._long_reader = (_connect(path) for _ in range(3))
+            _migrate(self._writer)
+        except sqlite3.Error as error:
+            raise Unavailable(f"The SQLite database {path} cannot be opened: {error}.") from None
+        # Waiting for another program's lock would stop the event loop.
+        self._writer.execute("PRAGMA busy_timeout = 50")
+        self._steps_left = 0
+        self._reader.set_progress_handler(self._is_long, 1000)
+        self._writing = asyncio.Lock()
+        self._write_thread = ThreadPoolExecutor(1, "sqlite-write")
+        self._read_thread = ThreadPoolExecutor(1, "sqlite-read")
+
+    async def write(self, batch: Batch) -> None:
+        async with self._writing:
+            try:
+                self._stage(batch)
+            except (sqlite3.IntegrityError, sqlite3.DataError, OverflowError) as error:
+                self._writer.rollback()
+                raise Refused(str(error)) from error
+            except sqlite3.Error as error:
+                self._writer.rollback()
+                raise _failed(error) from error
+            try:
+                await _run(self._write_thread, self._writer.commit)
+            except sqlite3.Error as error:
+                self._writer.rollback()
+                raise OutcomeUnknown from _failed(error)
+
+    def _stage(self, batch: Batch) -> None:
+        self._writer.execute("BEGIN IMMEDIATE")
+        for table, rows in batch.confirms.items():
+            stored = _revisions(self._writer, table, [table.key(row) for row in rows])
+            if any(stored.get(table.key(row)) != getattr(row, "revision", 1) for row in rows):
+                raise sqlite3.IntegrityError(f"a row of {table.name} has changed")
+        for table, rows in batch.writes.items():
+            statement = table.insert(f"VALUES ({', '.join('?' * len(table.columns))})")
+            self._writer.executemany(statement, zip(*table.column_values(rows), strict=True))
+
+    async def revisions(self, table: Table, keys: Sequence[Key]) -> dict[Key, int]:
+        async with self._writing:
+            return _revisions(self._writer, table, keys)
+
+    async def fetch(self, sql: str, arguments: Sequence[Any]) -> Sequence[Sequence[Any]]:
+        self._steps_left = _STEPS_ON_THE_LOOP
+        try:
+            return self._reader.execute(sql, arguments).fetchall()
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_INTERRUPT:
+                raise _failed(error) from error
+        return await _run(self._read_thread, lambda: self._long_reader.execute(sql, arguments).fetchall())
+
+    def _is_long(self) -> bool:
+        self._steps_left -= 1000
+        return self._steps_left < 0
+
+    async def execute(self, sql: str, arguments: Sequence[Any]) -> int:
+        # The lock must outlast the thread's use of the connection, even if the caller is cancelled.
+        return await asyncio.shield(self._execute(sql, arguments))
+
+    async def _execute(self, sql: str, arguments: Sequence[Any]) -> int:
+        async with self._writing:
+            try:
+                return await _run(self._write_thread, lambda: self._writer.execute(sql, arguments).rowcount)
+            except sqlite3.Error as error:
+                raise _failed(error) from error
+
+    async def close(self) -> None:
+        self._write_thread.shutdown()
+        self._read_thread.shutdown()
+        for connection in (self._reader, self._long_reader, self._writer):
+            connection.close()
+        self._claim.close()
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    # fullfsync is for macOS, where a plain fsync stops at the drive's cache.
+    connection.executescript(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+        " PRAGMA secure_delete = FAST"
+    )
+    return connection
+
+
+def _migrate(connection: sqlite3.Connection) -> None:
+    connection.execute(backend.MIGRATIONS_TABLE)
+    for script in backend.migrations_after(connection.execute(backend.STORED_VERSION).fetchone()[0]):
+        # SQLite compares bytes already, and has its own name for them.
+        script = script.replace(' COLLATE "C"', "").replace(" BYTEA", " BLOB")
+        connection.executescript(f"BEGIN IMMEDIATE; {script} COMMIT;")
+
+
+def _revisions(connection: sqlite3.Connection, table: Table, keys: Sequence[Key]) -> dict[Key, int]:
+    statement = f"SELECT {'revision' if table.has_revision else 1} FROM ({table.select('?')})"
+    return {key: found[0] for key in keys for found in connection.execute(statement, key)}
+
+
+async def _run(thread: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+    return await asyncio.get_running_loop().run_in_executor(thread, work)
+
+
+def _failed(error: sqlite3.Error) -> Unavailable:
+    log.error("database_failed", cause=str(error))
+    return backend.unreachable()

@@ -1,0 +1,153 @@
+"""The one interface to the database: reads, commits, and word of what has been committed."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from waypost.errors import Unavailable
+from waypost_broker import clock
+from waypost_broker.background import Background
+from waypost_broker.cache import BoundedCache
+from waypost_broker.config import Limits
+from waypost_broker.store import tables
+from waypost_broker.store.backend import Backend
+from waypost_broker.store.change import Change
+from waypost_broker.store.committer import Committer
+from waypost_broker.store.rows import Event, Row, Writer
+from waypost_broker.store.tables import TABLES, Key
+from waypost_broker.store.writer import WriterSlot
+
+R = TypeVar("R", bound=Row)
+Listener = Callable[[Sequence[Event]], None]
+
+_FOLLOW_SECONDS = 0.1
+_FOLLOW_EVENTS = 2000
+_PURGE_SECONDS = 30
+_PURGE_ROWS = 2000
+_CACHED = {row_type.subject_kind: row_type for row_type in TABLES if row_type.subject_kind}
+
+
+class Store:
+    def __init__(self, backend: Backend, limits: Limits, lease_seconds: float) -> None:
+        self._backend = backend
+        self._slot = WriterSlot(backend, lambda: self.rows(Writer, "writers"), lease_seconds)
+        self._committer = Committer(backend, self._slot, limits.pending_changes, self._stored)
+        self._background = Background()
+        self._selects = {row_type: table.select(backend.placeholder) for row_type, table in TABLES.items()}
+        self._caches: dict[type[Row], BoundedCache[Key, Any]] = {
+            row_type: BoundedCache(limits.cache_bytes) for row_type in _CACHED.values()
+        }
+        self._reading: dict[tuple[type[Row], Key], object] = {}
+        self._announced: dict[int, int] = {}
+        self.node = self._slot.node
+        self.on_commit: list[Listener] = []
+        """Told of the events that this node has just stored."""
+        self.on_news: list[Listener] = []
+        """Told, in outline, of all other events: those of other nodes, and of commits that were in doubt."""
+
+    async def start(self) -> None:
+        await self.settle()
+        self._announced = await self.heads()
+        self._background.repeat(self._follow, _FOLLOW_SECONDS if self._backend.shared else 1)
+        self._background.repeat(self._purge, _PURGE_SECONDS)
+        if self._backend.shared:
+            self._background.repeat(self.settle, self._slot.lease_seconds / 3)
+
+    async def close(self) -> None:
+        await self._background.close()
+        self._slot.lease_seconds = 0
+        with contextlib.suppress(Unavailable):
+            await self.settle()
+        await self._backend.close()
+
+    def commit(self, change: Change) -> asyncio.Future[None]:
+        """Await it until the change is on disk. Raises Conflict, or Unavailable if it may or may not be."""
+        return self._committer.submit(change)
+
+    async def settle(self) -> None:
+        """Renew this node's lease. Afterwards no earlier commit of this node is still in doubt."""
+        await self.commit(Change())
+
+    def peek(self, row_type: type[R], *key: Any) -> R | None:
+        """The row as last seen, which may be out of date, if it is in the cache."""
+        return self._caches[row_type].get(key)
+
+    async def cached(self, row_type: type[R], *key: Any) -> R | None:
+        return self._caches[row_type].get(key) or await self.get(row_type, *key)
+
+    async def get(self, row_type: type[R], *key: Any) -> R | None:
+        """The row as the database has it."""
+        place = (row_type, key)
+        self._reading[place] = ticket = object()
+        try:
+            records = await self._backend.fetch(self._selects[row_type], key)
+        finally:
+            # A change during the read takes the ticket, so that an outdated row is not cached.
+            undisturbed = self._reading.pop(place, None) is ticket
+        row: R | None = TABLES[row_type].row(records[0]) if records else None
+        if row_type in self._caches:
+            if row and undisturbed:
+                self._caches[row_type].put(key, row, row.weight())
+            else:
+                self._caches[row_type].drop(key)
+        return row
+
+    async def rows(self, row_type: type[R], query: str, **parameters: Any) -> list[R]:
+        return list(map(TABLES[row_type].row, await self.fetch(query, **parameters)))
+
+    async def fetch(self, query: str, **parameters: Any) -> Sequence[Sequence[Any]]:
+        return await self._backend.fetch(*self._bind(query, parameters))
+
+    async def execute(self, query: str, **parameters: Any) -> int:
+        return await self._backend.execute(*self._bind(query, parameters))
+
+    async def heads(self) -> dict[int, int]:
+        """Each writer's last position, at one moment."""
+        return {slot.writer: slot.position for slot in await self.rows(Writer, "writers")}
+
+    def _bind(self, query: str, parameters: dict[str, Any]) -> tuple[str, list[Any]]:
+        unset = frozenset(name for name, value in parameters.items() if value is None)
+        sql, names = tables.query(query, unset, self._backend.placeholder)
+        return sql, [parameters[name] for name in names]
+
+    def _stored(self, changes: list[Change]) -> None:
+        events: list[Event] = []
+        for change in changes:
+            events += change.events
+            for row in change.rows:
+                if row.subject_kind:
+                    key = TABLES[type(row)].key(row)
+                    self._caches[type(row)].put(key, row, row.weight())
+                    if self._reading:
+                        self._reading.pop((type(row), key), None)
+        if events:
+            first = events[0]
+            if self._announced.get(first.writer, 0) == first.position - 1:
+                self._announced[first.writer] = events[-1].position
+            for listener in self.on_commit:
+                listener(events)
+
+    async def _follow(self) -> None:
+        for writer, head in (await self.heads()).items():
+            while (after := self._announced.get(writer, 0)) < head:
+                through = min(head, after + _FOLLOW_EVENTS)
+                events = await self.rows(Event, "log_outline", writer=writer, after=after, through=through)
+                self._announced[writer] = max(through, self._announced.get(writer, 0))
+                for event in events:
+                    self._forget(event)
+                for listener in self.on_news:
+                    listener(events)
+
+    def _forget(self, event: Event) -> None:
+        kind, _, name = event.subject.partition("/")
+        if row_type := _CACHED.get(kind):
+            key = (event.tenant, name)[-row_type.key_length :]
+            self._caches[row_type].drop(key)
+            self._reading.pop((row_type, key), None)
+
+    async def _purge(self) -> None:
+        for query in ("purge_receipts", "purge_nonces"):
+            while await self.execute(query, now=clock.now(), limit=_PURGE_ROWS) == _PURGE_ROWS:
+                pass
+        await self.execute("purge_presence", long_ago=clock.after(-86400))

@@ -1,0 +1,1 @@
+"""Durable work: its states, its queue and its streams."""

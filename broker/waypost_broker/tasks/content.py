@@ -1,0 +1,44 @@
+"""Checks what callers and agents say in messages and artifacts."""
+
+import secrets
+
+from waypost.errors import TooLarge
+from waypost.v1.messages_pb2 import Artifact, Message, Role
+from waypost_broker import checks, payloads
+from waypost_broker.config import Limits
+from waypost_broker.gate.call import Call
+
+
+def admit_message(call: Call, message: Message, role: Role.ValueType, limits: Limits) -> Message:
+    _admit_parts(call, message, "message", limits)
+    message.role = role
+    message.message_id = checks.text(message.message_id, "message_id", 255) or f"msg_{secrets.token_hex(12)}"
+    return message
+
+
+def admit_artifact(call: Call, artifact: Artifact, limits: Limits) -> None:
+    checks.text(checks.required(artifact.artifact_id, "artifact_id"), "artifact_id", 255)
+    _admit_parts(call, artifact, "artifact", limits)
+    payloads.scan_text(call, artifact.description, "artifact", "description")
+
+
+def _admit_parts(call: Call, holder: Message | Artifact, field: str, limits: Limits) -> None:
+    if holder.ByteSize() > limits.document_bytes:
+        message = f"The {field} is over {limits.document_bytes} bytes. Send an artifact in chunks."
+        raise TooLarge(message, limit="document_bytes", maximum=limits.document_bytes)
+    holder.metadata = payloads.metadata(call, holder.metadata, limits)
+    checks.required(holder.parts, f"{field}.parts")
+    if len(holder.parts) > checks.MAX_NAMES:
+        raise TooLarge(
+            f"The {field} has over {checks.MAX_NAMES} parts.", limit="list_entries", maximum=checks.MAX_NAMES
+        )
+    for index, part in enumerate(holder.parts):
+        part.metadata = payloads.metadata(call, part.metadata, limits)
+        match kind := part.WhichOneof("content"):
+            case "data":
+                part.data, value = payloads.parse(part.data, f"{field}.parts[{index}].data", limits)
+                payloads.scan(call, part.data, value, inside=(field, "parts", index, "data"))
+            case "text" | "url":
+                payloads.scan_text(call, getattr(part, kind), field, "parts", index, kind)
+            case None:
+                raise checks.invalid(f"{field}.parts[{index}]", "needs text, raw, url or data")

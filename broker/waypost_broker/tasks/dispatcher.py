@@ -1,0 +1,265 @@
+"""Matches waiting tasks with the workers on this node. The queue itself is the database."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from waypost.errors import Unavailable, WaypostError
+from waypost.v1.session_pb2 import Delivery
+from waypost_broker import clock
+from waypost_broker.background import Background
+from waypost_broker.config import Tasks
+from waypost_broker.refusals import error_message
+from waypost_broker.store.rows import Event, TaskRow
+from waypost_broker.store.store import Store
+from waypost_broker.tasks.handoff import Handoff
+from waypost_broker.tasks.ledger import Ledger
+from waypost_broker.tasks.machine import TRANSITIONS, Step, cause
+
+_MAX_CREDIT = 10_000
+_LEASES_AT_ONCE = 256
+_RETRY_SECONDS = 0.5
+
+
+@dataclass(eq=False, slots=True)
+class Worker:
+    queue: "_Queue"
+    deliver: Callable[[Delivery], None]
+    recall: Callable[[str, int], None]
+    credit: int = 0
+    drains: int = 0
+    attached: bool = True
+    attempts: dict[str, int] = field(default_factory=dict)
+    """The attempt that it holds of each task."""
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """One unit of a worker's credit, set aside while a lease is being stored."""
+
+    worker: Worker
+    drains: int
+
+
+@dataclass(eq=False, slots=True)
+class _Queue:
+    tenant: str
+    agent_type: str
+    idle: deque[Worker] = field(default_factory=deque)
+    """The workers with credit, in the order of their turns."""
+    backlog: bool = True
+    """Whether the database may hold a task that is ready."""
+    pumping: bool = False
+    alarm: asyncio.TimerHandle | None = None
+    alarm_at: int = 0
+
+
+class Dispatcher:
+    def __init__(self, store: Store, ledger: Ledger, handoff: Handoff, policy: Tasks) -> None:
+        self._store = store
+        self._ledger = ledger
+        self._handoff = handoff
+        self._policy = policy
+        self._queues: dict[tuple[str, str], _Queue] = {}
+        self._holders: dict[str, Worker] = {}
+        self._background = Background()
+        ledger.on_step.append(lambda step: self._observe(step.task, step.actor))
+        store.on_news.append(self._notice)
+
+    async def close(self, grace_seconds: float) -> None:
+        for queue in self._queues.values():
+            queue.idle.clear()
+        await self._background.close(grace_seconds)
+
+    def attach(
+        self,
+        tenant: str,
+        agent_type: str,
+        deliver: Callable[[Delivery], None],
+        recall: Callable[[str, int], None],
+    ) -> Worker:
+        return Worker(
+            self._queues.setdefault((tenant, agent_type), _Queue(tenant, agent_type)), deliver, recall
+        )
+
+    def grant(self, worker: Worker, credit: int) -> None:
+        if credit > 0 and worker.attached:
+            if not worker.credit:
+                worker.queue.idle.append(worker)
+            worker.credit = min(worker.credit + credit, _MAX_CREDIT)
+            self._start_pump(worker.queue)
+
+    def drain(self, worker: Worker) -> None:
+        if worker in worker.queue.idle:
+            worker.queue.idle.remove(worker)
+        worker.credit = 0
+        worker.drains += 1
+
+    def detach(self, worker: Worker, crashed: bool) -> None:
+        """A crash counts as a failed attempt, or a task that kills its workers would go round for ever."""
+        self.drain(worker)
+        worker.attached = False
+        for task_id, attempt in worker.attempts.items():
+            del self._holders[task_id]
+            self._background.spawn(self._take_back(worker.queue.tenant, task_id, attempt, crashed))
+        worker.attempts.clear()
+
+    def claim(self, tenant: str, agent_type: str) -> Claim | None:
+        """A worker for a new task, unless older tasks are waiting. Follow with `hand_over` or `give_up`."""
+        queue = self._queues.get((tenant, agent_type))
+        return _next_claim(queue) if queue and queue.idle and not (queue.backlog or queue.pumping) else None
+
+    def hand_over(self, claim: Claim, delivery: Delivery) -> None:
+        worker = claim.worker
+        if worker.attached:
+            worker.attempts[delivery.task_id] = delivery.attempt
+            self._holders[delivery.task_id] = worker
+            worker.deliver(delivery)
+        else:
+            self._background.spawn(
+                self._take_back(worker.queue.tenant, delivery.task_id, delivery.attempt, False)
+            )
+
+    def give_up(self, claim: Claim, in_doubt: Delivery | None = None) -> None:
+        """`in_doubt` is a delivery whose lease may have been stored."""
+        if claim.drains == claim.worker.drains:
+            self.grant(claim.worker, 1)
+        if in_doubt:
+            self._background.spawn(self._undo_lease(claim.worker.queue.tenant, in_doubt))
+
+    def _observe(self, task: TaskRow, actor: str = "") -> None:
+        worker = self._holders.get(task.task_id)
+        held = worker.attempts[task.task_id] if worker else 0
+        if worker and (task.attempt > held or (task.attempt == held and task.state != "working")):
+            del self._holders[task.task_id], worker.attempts[task.task_id]
+            if actor != task.agent_type or task.state in ("canceled", "working"):
+                worker.recall(task.task_id, held)
+        if task.state == "submitted" and (queue := self._queues.get((task.tenant, task.agent_type))):
+            self._wake_at(queue, task.ready_at)
+
+    def _notice(self, events: Sequence[Event]) -> None:
+        for event in events:
+            if event.agent_type and event.kind in TRANSITIONS and event.kind != "working":
+                if (task_id := event.subject.removeprefix("task/")) in self._holders:
+                    self._background.spawn(self._observe_stored(event.tenant, task_id))
+                if event.kind == "submitted" and (
+                    queue := self._queues.get((event.tenant, event.agent_type))
+                ):
+                    self._wake_at(queue, 0)
+
+    async def _observe_stored(self, tenant: str, task_id: str) -> None:
+        if task := await self._store.get(TaskRow, tenant, task_id):
+            self._observe(task)
+
+    def _wake_at(self, queue: _Queue, moment: int) -> None:
+        if moment <= clock.now():
+            queue.backlog = True
+            self._start_pump(queue)
+        elif not queue.alarm or moment < queue.alarm_at:
+            if queue.alarm:
+                queue.alarm.cancel()
+            delay = clock.seconds_until(moment) + 0.002
+            queue.alarm, queue.alarm_at = (
+                asyncio.get_running_loop().call_later(delay, self._ring, queue),
+                moment,
+            )
+
+    def _ring(self, queue: _Queue) -> None:
+        queue.alarm = None
+        self._wake_at(queue, 0)
+
+    def _start_pump(self, queue: _Queue) -> None:
+        if queue.backlog and queue.idle and not queue.pumping:
+            queue.pumping = True
+            self._background.spawn(self._pump(queue))
+
+    async def _pump(self, queue: _Queue) -> None:
+        try:
+            while queue.backlog and queue.idle:
+                queue.backlog = False
+                try:
+                    await self._lease_ready(queue)
+                except Unavailable:
+                    queue.backlog = True
+                    await asyncio.sleep(_RETRY_SECONDS)
+        finally:
+            queue.pumping = False
+
+    async def _lease_ready(self, queue: _Queue) -> None:
+        scope = {"tenant": queue.tenant, "agent_type": queue.agent_type, "now": clock.now()}
+        wanted = min(sum(worker.credit for worker in queue.idle), _LEASES_AT_ONCE)
+        tasks = await self._store.rows(TaskRow, "ready_tasks", limit=wanted + 1, **scope)
+        leases = []
+        for task in tasks[:wanted]:
+            if queue.idle:
+                leases.append(self._background.spawn(self._lease(_next_claim(queue), task.task_id)))
+        if len(leases) < len(tasks):
+            queue.backlog = True
+        else:
+            [(next_ready_at,)] = await self._store.fetch("next_ready_at", **scope)
+            if next_ready_at:
+                self._wake_at(queue, next_ready_at)
+        if leases:
+            await asyncio.wait(leases)
+
+    async def _lease(self, claim: Claim, task_id: str) -> None:
+        queue, delivery = claim.worker.queue, None
+
+        async def decide(step: Step) -> None:
+            nonlocal delivery
+            delivery = None
+            if step.task.state != "submitted" or step.expire_if_overdue():
+                return
+            if step.task.ready_at > step.now:
+                self._wake_at(queue, step.task.ready_at)
+                return
+            try:
+                delivery = await self._handoff.lease_queued(step)
+            except Unavailable:
+                raise
+            except WaypostError as refusal:
+                step.end("failed", error_message(refusal))
+
+        try:
+            await self._ledger.advance_as_broker(queue.tenant, task_id, decide)
+        except Exception as error:
+            self.give_up(claim, delivery)
+            self._wake_at(queue, clock.after(_RETRY_SECONDS))
+            if not isinstance(error, Unavailable):
+                raise
+        else:
+            self.hand_over(claim, delivery) if delivery else self.give_up(claim)
+
+    async def _undo_lease(self, tenant: str, delivery: Delivery) -> None:
+        while True:
+            try:
+                await self._store.settle()
+                if await self._store.get(TaskRow, tenant, delivery.task_id):
+                    await self._take_back(tenant, delivery.task_id, delivery.attempt, False)
+                return
+            except Unavailable:
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _take_back(self, tenant: str, task_id: str, attempt: int, crashed: bool) -> None:
+        async def decide(step: Step) -> None:
+            # If a lease in doubt was never stored, the same attempt may since have gone to another worker.
+            if step.holds(attempt) and step.task.node == self._store.node and task_id not in self._holders:
+                if crashed:
+                    step.fail_attempt(cause("WORKER_LOST", "The worker's connection ended."), self._policy)
+                else:
+                    step.release(cause("RELEASED", "The broker took the task back from its worker."))
+
+        while True:
+            try:
+                return await self._ledger.advance_as_broker(tenant, task_id, decide)
+            except Unavailable:
+                await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _next_claim(queue: _Queue) -> Claim:
+    worker = queue.idle.popleft()
+    worker.credit -= 1
+    if worker.credit:
+        queue.idle.append(worker)
+    return Claim(worker, worker.drains)

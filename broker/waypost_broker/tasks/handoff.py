@@ -1,0 +1,117 @@
+"""What an agent is given: data of a schema that it accepts, at a context version that is still current."""
+
+from hashlib import sha256
+from typing import NamedTuple
+
+import msgspec
+
+from waypost.errors import SchemaNotAccepted, SchemaViolation
+from waypost.v1.messages_pb2 import Message
+from waypost.v1.session_pb2 import Delivery
+from waypost.v1.tasks_pb2 import TaskEvent
+from waypost_broker import clock, payloads
+from waypost_broker.agents.registry import find_agent
+from waypost_broker.contexts import rules
+from waypost_broker.contexts.reads import read_context
+from waypost_broker.schemas.defaults import fill_defaults
+from waypost_broker.schemas.registry import Schema, SchemaRegistry
+from waypost_broker.store.rows import AgentRow, Checkpoint, ContextRow, Event
+from waypost_broker.store.store import Store
+from waypost_broker.tasks import machine
+from waypost_broker.tasks.machine import Step
+
+
+class Input(NamedTuple):
+    data: bytes
+    schema_id: str = ""
+    context: ContextRow | None = None
+
+
+class Handoff:
+    def __init__(self, store: Store, schemas: SchemaRegistry) -> None:
+        self._store = store
+        self._schemas = schemas
+
+    async def accepted(self, agent: AgentRow) -> list[Schema]:
+        """The fallback schema is last, so that data which fits a newer one is left as it is."""
+        names = [name for name in agent.supported_schemas if name != agent.fallback_schema]
+        return [
+            await self._schemas.get(agent.tenant, name) for name in (*names, agent.fallback_schema) if name
+        ]
+
+    async def from_data(self, agent: AgentRow, data: bytes) -> Input:
+        if not (schemas := await self.accepted(agent)):
+            return Input(data)
+        value = msgspec.json.decode(data)
+        closest = min(schemas, key=lambda schema: len(schema.validator.violations(value)))
+        closest.validate(value, f"input for {agent.agent_type}")
+        return await self._upgraded(agent, Input(data, closest.row.schema_id))
+
+    async def from_context(self, agent: AgentRow, context: ContextRow, data: bytes) -> Input:
+        if agent.supported_schemas and context.schema_id not in (
+            *agent.supported_schemas,
+            agent.fallback_schema,
+        ):
+            raise SchemaNotAccepted(
+                f"{agent.agent_type} accepts {', '.join(agent.supported_schemas)}, not {context.schema_id}.",
+                schema_id=context.schema_id,
+                supported_schemas=list(agent.supported_schemas),
+            )
+        return await self._upgraded(agent, Input(data, context.schema_id, context))
+
+    async def _upgraded(self, agent: AgentRow, given: Input) -> Input:
+        if given.schema_id != agent.fallback_schema:
+            return given
+        refusals = []
+        for target in reversed((await self.accepted(agent))[:-1]):
+            data = payloads.encode(fill_defaults(target.json_schema, payloads.decode_exactly(given.data)))
+            try:
+                target.validate(msgspec.json.decode(data), "data, with defaults filled in,")
+            except SchemaViolation as refusal:
+                refusals.append(refusal)
+            else:
+                return Input(data, target.row.schema_id, given.context)
+        raise refusals[0]
+
+    async def lease_queued(self, step: Step) -> Delivery:
+        """Checks all again, because the context and the agent may have changed while the task waited."""
+        task = step.task
+        agent = await find_agent(self._store, task.tenant, task.agent_type)
+        events = await self._store.rows(
+            Event, "task_turns", tenant=task.tenant, subject=machine.subject(task.task_id)
+        )
+        turns = [TaskEvent.FromString(event.payload or b"") for event in events]
+        if task.context_id:
+            found, data = await read_context(self._store, task.tenant, task.context_id)
+            context = rules.alive(found, task.context_id)
+            if task.pinned:
+                rules.check_version(context, task.context_version)
+            given = await self.from_context(agent, context, data)
+        else:
+            given = await self.from_data(agent, turns[0].input or b"null")
+        saved = await self._store.get(Checkpoint, task.tenant, task.task_id) if task.attempt else None
+        messages = [turn.message for turn in turns if turn.HasField("message")]
+        return self.lease(step, given, messages, saved.data if saved else b"")
+
+    def lease(self, step: Step, given: Input, messages: list[Message], checkpoint: bytes = b"") -> Delivery:
+        task, context = step.task, given.context
+        if context and task.pinned and not any(isinstance(row, ContextRow) for row in step.change.rows):
+            step.change.confirms.append(context)
+        input_hash = sha256(given.data).hexdigest() if task.record_hashes else ""
+        step.lease(self._store.node, context.version if context else 0, input_hash)
+        return Delivery(
+            task_id=task.task_id,
+            attempt=task.attempt,
+            agent_type=task.agent_type,
+            input=given.data,
+            schema_id=given.schema_id,
+            context_id=task.context_id,
+            context_version=task.context_version,
+            messages=messages,
+            checkpoint=checkpoint,
+            deadline=clock.timestamp(task.deadline),
+            intent=task.intent,
+            submitted_by=task.owner,
+            metadata=task.metadata,
+            trace_id=task.trace_id,
+        )

@@ -1,0 +1,120 @@
+"""The RPCs that read, list and follow single tasks."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+
+import msgspec
+
+from waypost.errors import StaleVersion, TaskFailed
+from waypost.v1 import tasks_pb2 as pb
+from waypost.v1.errors_pb2 import Error
+from waypost_broker import checks
+from waypost_broker.gate.call import Call
+from waypost_broker.hub import Hub, read_page
+from waypost_broker.store.rows import TaskRow
+from waypost_broker.store.store import Store
+from waypost_broker.tasks import machine, views
+from waypost_broker.tasks.machine import PAUSED, TERMINAL
+
+_SETTLED = TERMINAL | PAUSED
+_STATE_NAMES = {number: state for state, number in views.STATES.items()}
+
+
+class TaskReads:
+    def __init__(self, store: Store, hub: Hub) -> None:
+        self._store = store
+        self._hub = hub
+
+    async def get_task(self, call: Call, request: pb.GetTaskRequest) -> pb.Task:
+        task = None
+        if seconds := checks.within(request.wait_seconds, "wait_seconds", 60):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    task = await self._settled(call, request.task_id)
+        task = task or await self._read(call, request.task_id)
+        content, after = views.Content(task), 0
+        while after < task.last_event:
+            limit = min(500, task.last_event - after)
+            events = await read_page(self._store, task.tenant, machine.subject(task.task_id), after, limit)
+            for event in events:
+                content.add(event)
+            after = events[-1].number
+        return content.task()
+
+    async def output(self, call: Call, task_id: str) -> tuple[TaskRow, bytes]:
+        """Wait for the task's output. Its deadline ends the wait."""
+        task = await self._settled(call, task_id)
+        if task.state == "completed":
+            [last] = await read_page(self._store, task.tenant, machine.subject(task_id), task.last_event - 1)
+            return task, views.task_event(last).output
+        if task.state in PAUSED:
+            raise TaskFailed(
+                f"The task {task_id} is {task.state}. Answer it with ResumeTask.",
+                task_id=task_id,
+                state=task.state,
+            )
+        error = Error.FromString(task.error)
+        details = msgspec.json.decode(error.details or b"{}")
+        if error.reason == StaleVersion.reason:
+            raise StaleVersion(error.message, task_id=task_id, **details)
+        cause = {"reason": error.reason, "message": error.message, "details": details}
+        raise TaskFailed(
+            f"The task is {task.state}: {error.message}", task_id=task_id, state=task.state, error=cause
+        )
+
+    async def list_tasks(self, call: Call, request: pb.ListTasksRequest) -> pb.ListTasksResponse:
+        size = checks.page_size(request)
+        rows = await self._store.rows(
+            TaskRow,
+            "list_tasks",
+            tenant=call.caller.tenant,
+            before=request.page_token or None,
+            agent_type=request.agent_type or None,
+            context_id=request.context_id or None,
+            state=_STATE_NAMES.get(checks.within(request.state, "state", len(_STATE_NAMES))),
+            viewer=call.caller.viewer,
+            limit=size + 1,
+        )
+        rows, token = checks.page(rows, size, lambda row: row.task_id, TaskRow.weight)
+        return pb.ListTasksResponse(tasks=map(views.outline, rows), next_page_token=token)
+
+    async def watch_task(
+        self, call: Call, request: pb.WatchTaskRequest
+    ) -> AsyncGenerator[pb.TaskEvent, None]:
+        task = await self._read(call, request.task_id)
+        return self._events(call, task, checks.within(request.after, "after", task.last_event))
+
+    async def _events(self, call: Call, task: TaskRow, after: int) -> AsyncGenerator[pb.TaskEvent, None]:
+        if task.state in TERMINAL and after == task.last_event:
+            return
+        subject = machine.subject(task.task_id)
+        with self._hub.subscribe(call.caller, subject) as subscription:
+            async with contextlib.aclosing(
+                self._hub.follow(subscription, task.tenant, subject, after)
+            ) as runs:
+                async for events in runs:
+                    for event in events:
+                        subscription.check()
+                        yield views.task_event(event)
+                        if event.kind in TERMINAL:
+                            return
+
+    async def _settled(self, call: Call, task_id: str) -> TaskRow:
+        caller = call.caller
+        with self._hub.subscribe(caller, machine.subject(task_id)) as subscription:
+            while True:
+                # An outdated row only prolongs the wait until the news arrives, but a pause may be over.
+                task = views.visible(
+                    caller, await self._store.cached(TaskRow, caller.tenant, task_id), task_id
+                )
+                if task.state in PAUSED:
+                    task = await self._read(call, task_id)
+                if task.state in _SETTLED:
+                    return task
+                await subscription.take()
+
+    async def _read(self, call: Call, task_id: str) -> TaskRow:
+        return views.visible(
+            call.caller, await self._store.get(TaskRow, call.caller.tenant, task_id), task_id
+        )

@@ -1,0 +1,152 @@
+"""The RPCs that move a task on: a worker's reports, and its caller's answers and cancellation."""
+
+from hashlib import sha256
+
+from msgspec.structs import replace
+
+from waypost.errors import PermissionDenied, Unavailable, WaypostError
+from waypost.v1 import tasks_pb2 as pb
+from waypost.v1.messages_pb2 import ROLE_AGENT, ROLE_USER
+from waypost_broker import checks, payloads
+from waypost_broker.agents.registry import find_agent
+from waypost_broker.config import Config
+from waypost_broker.contexts import rules
+from waypost_broker.contexts.reads import read_context
+from waypost_broker.gate.call import Call
+from waypost_broker.refusals import error_message
+from waypost_broker.schemas.registry import SchemaRegistry
+from waypost_broker.store.store import Store
+from waypost_broker.tasks import views
+from waypost_broker.tasks.content import admit_artifact, admit_message
+from waypost_broker.tasks.ledger import Ledger
+from waypost_broker.tasks.machine import Step, cause
+
+
+class TaskReports:
+    def __init__(self, store: Store, ledger: Ledger, schemas: SchemaRegistry, config: Config) -> None:
+        self._store = store
+        self._ledger = ledger
+        self._schemas = schemas
+        self._limits = config.limits
+        self._policy = config.tasks
+
+    async def cancel_task(self, call: Call, request: pb.CancelTaskRequest) -> pb.Task:
+        async def decide(step: Step) -> pb.Task:
+            _check_is(call, step.task.owner, "submitter")
+            if step.task.state == "canceled":
+                return views.outline(step.before)
+            step.end(
+                "canceled", cause("CANCELED", request.reason or f"{call.caller.name} canceled the task.")
+            )
+            return views.outline(step.task)
+
+        return await self._ledger.advance(call, request.task_id, decide)
+
+    async def resume_task(self, call: Call, request: pb.ResumeTaskRequest) -> pb.Task:
+        answer = admit_message(call, request.message, ROLE_USER, self._limits)
+
+        async def decide(step: Step) -> pb.Task:
+            _check_is(call, step.task.owner, "submitter")
+            step.resume(answer)
+            step.check_room(self._limits)
+            return views.outline(step.task)
+
+        return await self._ledger.advance(call, request.task_id, decide)
+
+    async def report_task(self, call: Call, request: pb.ReportTaskRequest) -> pb.ReportTaskResponse:
+        refused: WaypostError | None = None
+
+        async def decide(step: Step) -> pb.ReportTaskResponse:
+            nonlocal refused
+            refused = None
+            _check_is(call, step.task.agent_type, "agent")
+            step.fence(request.attempt)
+            if not request.HasField("complete"):
+                self._apply(call, step, request)
+            else:
+                try:
+                    await self._complete(call, step, request.complete)
+                except Unavailable:
+                    raise
+                except WaypostError as refusal:
+                    refused, failure = refusal, error_message(refusal)
+                    failure.trace_id = call.trace_id
+                    step.end("failed", failure)
+            return pb.ReportTaskResponse(
+                state=views.STATES[step.task.state], event_number=step.task.last_event
+            )
+
+        response = await self._ledger.advance(call, request.task_id, decide)
+        if refused:
+            raise refused
+        return response
+
+    def _apply(self, call: Call, step: Step, request: pb.ReportTaskRequest) -> None:
+        limits = self._limits
+        match kind := request.WhichOneof("report"):
+            case "fail":
+                error = cause("AGENT_FAILED", request.fail.message or "The agent gave no cause.")
+                return (
+                    step.end("failed", error)
+                    if request.fail.permanent
+                    else step.fail_attempt(error, self._policy)
+                )
+            case "reject":
+                return step.end(
+                    "rejected", cause("AGENT_REJECTED", request.reject or "The agent gave no cause.")
+                )
+            case "release" if request.release:
+                return step.release(cause("RELEASED", "The worker handed the task back."))
+            case "progress":
+                step.progress(admit_message(call, request.progress, ROLE_AGENT, limits))
+            case "chunk":
+                admit_artifact(call, request.chunk.artifact, limits)
+                step.add_chunk(request.chunk)
+            case "checkpoint":
+                data, value = payloads.parse(request.checkpoint, "checkpoint", limits)
+                payloads.scan(call, data, value, inside=("checkpoint",))
+                step.checkpoint(data)
+            case "input_required" | "auth_required":
+                step.pause(
+                    kind.replace("_", "-"), admit_message(call, getattr(request, kind), ROLE_AGENT, limits)
+                )
+            case _:
+                raise checks.invalid(
+                    "report", "is required: set one of its fields, such as `progress` or `complete`"
+                )
+        return step.check_room(limits)
+
+    async def _complete(self, call: Call, step: Step, completion: pb.Completion) -> None:
+        task = step.task
+        output, value = payloads.parse(completion.output or b"null", "output", self._limits)
+        agent = await find_agent(self._store, task.tenant, task.agent_type)
+        if agent.output_schema:
+            (await self._schemas.get(task.tenant, agent.output_schema)).admit(call, output, value, "output")
+        else:
+            payloads.scan(call, output, value)
+        message = None
+        if completion.HasField("message"):
+            message = admit_message(call, completion.message, ROLE_AGENT, self._limits)
+        version = await self._write_output(call, step, output) if task.write_output else 0
+        step.complete(output, message, version, sha256(output).hexdigest() if task.record_hashes else "")
+
+    async def _write_output(self, call: Call, step: Step, output: bytes) -> int:
+        task = step.task
+        found, data = await read_context(self._store, task.tenant, task.context_id)
+        context = rules.alive(found, task.context_id)
+        written = payloads.merged(data, output) if task.write_output == pb.OUTPUT_MODE_MERGE else output
+        data, value = payloads.parse(written, "data", self._limits)
+        (await self._schemas.get(task.tenant, context.schema_id)).admit(
+            call, data, value, "context with the output"
+        )
+        detail = payloads.encode({"task_id": task.task_id}).decode()
+        context, change = rules.next_version(
+            replace(context, producer_task="", producer=""), data, step.actor, detail
+        )
+        step.change.extend(change)
+        return context.version
+
+
+def _check_is(call: Call, name: str, role: str) -> None:
+    if call.caller.viewer not in (None, name):
+        raise PermissionDenied(f"Only the task's {role} may do this.")

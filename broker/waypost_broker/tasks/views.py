@@ -1,0 +1,115 @@
+"""Tasks and their events as callers see them."""
+
+import msgspec
+
+from waypost.errors import NotFound
+from waypost.v1 import tasks_pb2 as pb
+from waypost.v1.errors_pb2 import Error
+from waypost.v1.messages_pb2 import Artifact
+from waypost_broker import checks, clock
+from waypost_broker.gate.call import Caller
+from waypost_broker.store.rows import Event, TaskRow
+from waypost_broker.tasks.machine import TRANSITIONS
+
+STATES = {
+    state: pb.TaskState.Value(f"TASK_STATE_{state.upper().replace('-', '_')}")
+    for state in TRANSITIONS
+    if state
+}
+_REPORT_KINDS = {
+    "progress": pb.TASK_EVENT_KIND_PROGRESS,
+    "artifact": pb.TASK_EVENT_KIND_ARTIFACT,
+    "checkpoint": pb.TASK_EVENT_KIND_CHECKPOINT,
+}
+
+
+class _Detail(msgspec.Struct):
+    attempt: int = 0
+    context_version: int = 0
+    retry_at: int = 0
+
+
+_read_detail = msgspec.json.Decoder(_Detail).decode
+
+
+def visible(caller: Caller, task: TaskRow | None, task_id: str) -> TaskRow:
+    if task is None or caller.viewer not in (None, task.owner, task.agent_type):
+        raise NotFound(f"There is no task {checks.quoted(task_id)} that the caller may see.")
+    return task
+
+
+def task_event(event: Event) -> pb.TaskEvent:
+    detail = _read_detail(event.detail)
+    view = pb.TaskEvent(
+        task_id=event.subject.removeprefix("task/"),
+        number=event.number,
+        kind=_REPORT_KINDS.get(event.kind, pb.TASK_EVENT_KIND_STATE),
+        state=STATES.get(event.kind, pb.TASK_STATE_WORKING),
+        attempt=detail.attempt,
+        actor=event.actor,
+        created_at=clock.timestamp(event.at),
+        context_version=detail.context_version,
+        retry_at=clock.timestamp(detail.retry_at),
+    )
+    view.MergeFromString(event.payload or b"")
+    return view
+
+
+def outline(task: TaskRow) -> pb.Task:
+    return pb.Task(
+        task_id=task.task_id,
+        state=STATES[task.state],
+        agent_type=task.agent_type,
+        submitted_by=task.owner,
+        context_id=task.context_id,
+        context_version=task.context_version,
+        error=Error.FromString(task.error) if task.error else None,
+        attempt=task.attempt,
+        max_attempts=task.max_attempts,
+        intent=task.intent,
+        metadata=task.metadata,
+        last_event=task.last_event,
+        created_at=clock.timestamp(task.created_at),
+        updated_at=clock.timestamp(task.updated_at),
+        deadline=clock.timestamp(task.deadline),
+        output_version=task.output_version,
+        input_hash=task.input_hash,
+        output_hash=task.output_hash,
+    )
+
+
+class Content:
+    """Gathers a task's input, conversation, artifacts and output from its events, taken in order."""
+
+    def __init__(self, task: TaskRow) -> None:
+        self._task = outline(task)
+        self._artifacts: dict[str, Artifact] = {}
+        self._unfinished: set[str] = set()
+
+    def add(self, event: Event) -> None:
+        task, content = self._task, pb.TaskEvent.FromString(event.payload or b"")
+        if event.kind == "artifact":
+            self._add_chunk(content)
+        elif event.kind in STATES:
+            if event.kind in ("submitted", "failed"):
+                for artifact_id in self._unfinished:
+                    del self._artifacts[artifact_id]
+            self._unfinished.clear()
+            task.ClearField("status_message")
+            task.MergeFrom(pb.Task(input=content.input, output=content.output))
+            if content.HasField("message"):
+                task.messages.append(content.message)
+        if event.kind != "submitted" and content.HasField("message"):
+            task.status_message.CopyFrom(content.message)
+
+    def _add_chunk(self, content: pb.TaskEvent) -> None:
+        artifact = content.chunk.artifact
+        if content.chunk.append:
+            self._artifacts[artifact.artifact_id].parts.extend(artifact.parts)
+        else:
+            self._artifacts[artifact.artifact_id] = artifact
+        (self._unfinished.discard if content.chunk.last_chunk else self._unfinished.add)(artifact.artifact_id)
+
+    def task(self) -> pb.Task:
+        self._task.artifacts.extend(self._artifacts.values())
+        return self._task
