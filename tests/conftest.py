@@ -1,0 +1,68 @@
+"""Real brokers on both stores. A test that takes `broker`, `new_broker` or `store_kind` runs on each."""
+
+import contextlib
+import json
+import os
+
+import pytest
+
+from scripts.postgres import HOW_TO_INSTALL, Postgres, find_programs
+from waypost.testing import Broker
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not find_programs():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(HOW_TO_INSTALL)
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgres"])
+def store_kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def new_database(request, store_kind):
+    """Returns the URL of an empty database, or None for SQLite."""
+    return request.getfixturevalue("postgres").new_database if store_kind == "postgres" else lambda: None
+
+
+@contextlib.contextmanager
+def running_broker(**options):
+    """A started broker that must log no error of its own making."""
+    with Broker(**options) as broker:
+        yield broker
+        broker.stop()
+        faults = [line for line in broker.log_path.read_text().splitlines() if _is_fault(line)]
+        assert not faults, "\n".join(faults)
+
+
+def _is_fault(line):
+    try:
+        entry = json.loads(line)
+    except ValueError:
+        return "Traceback" in line
+    return entry["level"] == "error" and entry["event"] != "database_failed"
+
+
+@pytest.fixture(scope="session")
+def broker(new_database):
+    """Shared by tests, so use names of your own. It retries quickly, and has no rate limit to speak of."""
+    config = {"limits": {"context_calls_per_second": 1_000_000}, "tasks": {"retry_delay_seconds": 0.02}}
+    with running_broker(config=config, database_url=new_database()) as shared:
+        yield shared
+
+
+@pytest.fixture
+def new_broker(new_database):
+    """Starts a broker for this test alone. Pass another's `database_url` for a second node."""
+    with contextlib.ExitStack() as stack:
+
+        def start(**options):
+            if "database_url" not in options:
+                options["database_url"] = new_database()
+            return stack.enter_context(running_broker(**options))
+
+        yield start
