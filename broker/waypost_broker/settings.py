@@ -196,8 +196,8 @@ def _bad_value(key: _Key, source: str, cause: str) -> InvalidRequest:
 
 def _unknown_key(key: _Key, siblings: Iterable[str], source: str) -> InvalidRequest:
     # A key that is spelled right may sit in the wrong section.
-    by_name = {known[-1]: known for known in _keys(Config)} | {name: (*key[:-1], name) for name in siblings}
-    nearest = ".".join(by_name[_nearest(key[-1], by_name)])
+    elsewhere = (known for known in _keys(Config) if known[-1] == key[-1])
+    nearest = ".".join(next(elsewhere, (*key[:-1], _nearest(key[-1], siblings))))
     # With no space after its colon, a key runs on into its value.
     name = ".".join(key).partition(":")[0]
     return InvalidRequest(f"Unknown key {name} in {source}. Did you mean {nearest}?")
