@@ -1,0 +1,36 @@
+"""The document that every benchmark writes, and its schema."""
+
+from typing import Any
+
+SCHEMA_NAME = "loan_application_v1"
+SCHEMA = f"""
+type: {SCHEMA_NAME}
+fields:
+  - {{name: applicant_id, type: string, required: true, pattern: "^A[0-9]+$"}}
+  - {{name: round, type: integer, required: true, min: 0}}
+  - {{name: amount, type: number, required: true, min: 0, max: 1000000}}
+  - {{name: stage, type: string, required: true, enum: [received, checked, scored]}}
+  - name: address
+    type: object
+    required: true
+    fields:
+      - {{name: city, type: string, required: true}}
+      - {{name: postcode, type: string, required: true}}
+  - {{name: flags, type: array, items: {{type: string}}}}
+  - {{name: notes, type: string}}
+"""
+
+_NOTES = ("Income was checked against the last three statements and agrees with the form. " * 6)[:434]
+
+
+def document(number: int, version: int) -> dict[str, Any]:
+    """600 bytes of compact JSON, give or take the digits of the version."""
+    return {
+        "applicant_id": f"A{number:08}",
+        "round": version,
+        "amount": 12500.5,
+        "stage": "checked",
+        "address": {"city": "杭州", "postcode": "310000"},
+        "flags": ["first_loan", "salaried"],
+        "notes": _NOTES,
+    }
