@@ -112,3 +112,10 @@ async def test_a_silent_connection_is_closed(port, monkeypatch):
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
     assert await reader.read() == b""
     writer.close()
+
+
+@pytest.mark.parametrize("head", [b"\x16\x03\x01", b"CONNECT a:1 HTTP/1.1\r\nUpgrade: a\r\n\r\n"])
+async def test_another_protocol_is_refused(wire, head):
+    reader, writer = wire
+    writer.write(head)
+    assert (await reader.read()).startswith(b"HTTP/1.1 400 ")

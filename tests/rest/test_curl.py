@@ -97,3 +97,8 @@ def test_a_file_that_lost_its_newlines_is_explained(dev_broker, tmp_path):
     assert status == 400
     assert "--data-binary" in refusal["error"]["message"]
     assert curl(dev_broker, "/v1/schemas", "--data-binary", f"@{file}")[0] == 200
+
+
+def test_an_offer_of_http2_is_declined_and_the_body_kept(dev_broker):
+    status, agent = curl(dev_broker, "/v1/agents", "--http2", "-d", '{"agent_type": "upgrader"}')
+    assert (status, agent["agent_type"]) == (200, "upgrader")

@@ -39,8 +39,8 @@ class Link(Client):
                 pass
         except Unavailable as error:
             raise Unavailable(
-                f"No broker answers at {target.address}. Start one with `waypost serve`, or give its "
-                f"gRPC --address. ({error.message})"
+                f"No broker answers at {target.address}. Start one with `waypost serve`, or check the gRPC "
+                f"--address and, for TLS, --ca-file. ({error.message})"
             ) from None
         except Unauthenticated as error:
             error.message += advice

@@ -9,7 +9,7 @@ from uvicorn.lifespan.off import LifespanOff
 
 from waypost.errors import InvalidKey
 from waypost_broker.config import Tls
-from waypost_broker.edges.rest.connection import BoundedConnection
+from waypost_broker.edges.rest.connection import Connection
 from waypost_broker.edges.rest.events import STOPPING
 
 
@@ -25,7 +25,7 @@ class HttpServer:
             uvicorn.Config(
                 self._handle,
                 interface="asgi3",
-                http=BoundedConnection,
+                http=Connection,
                 ws="none",
                 lifespan="off",
                 access_log=False,
