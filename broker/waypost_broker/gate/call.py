@@ -1,5 +1,6 @@
 """What an edge hands to the gate, and what the gate hands on to a domain function."""
 
+import asyncio
 import functools
 import random
 import time
@@ -60,7 +61,7 @@ def arrive(edge: str) -> Arrival:
 
 
 def new_trace_id() -> str:
-    return random.randbytes(16).hex()
+    return f"{random.getrandbits(128):032x}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +120,11 @@ class Call:
             self.queued = True
             _gate_seconds(self.arrival.edge).observe(time.perf_counter() - self.arrival.at)
         try:
-            await stored
+            try:
+                await stored
+            except asyncio.CancelledError:
+                # The caller has left, but what follows a stored change, such as a delivery, must still happen.
+                stored.result()
         except Conflict as conflict:
             if isinstance(conflict.row, Nonce | Receipt):
                 raise Repeated(conflict.row) from None

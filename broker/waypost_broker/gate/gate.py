@@ -47,7 +47,7 @@ class Gate:
                 self._finishers[method] = finisher
 
     async def call(self, method: Method, request: Any, proof: Proof, arrival: Arrival) -> Any:
-        """Raises only WaypostError. Do not cancel a call that mutates: its change would outlive it."""
+        """Raises only WaypostError. Once its change is queued, a call ignores being cancelled."""
         call = Call(self._store, proof.caller, arrival)
         try:
             if method.mutates:

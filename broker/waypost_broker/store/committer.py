@@ -23,6 +23,13 @@ _MAX_BATCH_BYTES = 2**23
 _MAX_PENDING_BYTES = 2**28
 
 
+class _Outcome(asyncio.Future[None]):
+    """A change cannot be withdrawn, so a task that is cancelled learns of that only once this is done."""
+
+    def cancel(self, msg: object = None) -> bool:
+        return False
+
+
 class _Pending(NamedTuple):
     change: Change
     done: asyncio.Future[None]
@@ -41,33 +48,43 @@ class Committer:
         self._waiting: deque[_Pending] = deque()
         self._waiting_bytes = 0
         self._just_written: dict[tuple[Table, Key], int] = {}
-        self._running: asyncio.Task[None] | None = None
+        self._has_work = asyncio.Event()
+        self._running = asyncio.create_task(self._run())
+
+    def close(self) -> None:
+        self._running.cancel()
+        _fail(list(self._waiting), unreachable)
 
     def submit(self, change: Change) -> asyncio.Future[None]:
-        """Resolves once the change is on disk. Cancelling the future does not withdraw the change."""
+        """Resolves once the change is on disk."""
+        if self._running.done():
+            raise unreachable()
         if len(self._waiting) >= self._max_pending or self._waiting_bytes > _MAX_PENDING_BYTES:
             raise Unavailable("The broker is overloaded. Try again.")
         size = 0
         for event in change.events:
             size += len(event.payload or b"")
-        done = self._loop.create_future()
+        done = _Outcome(loop=self._loop)
         self._waiting.append(_Pending(change, done, size))
         self._waiting_bytes += size
-        if self._running is None:
-            self._running = asyncio.create_task(self._run())
+        self._has_work.set()
         return done
 
     async def _run(self) -> None:
-        while self._waiting:
+        while await self._has_work.wait():
             group = self._next_group()
+            if not self._waiting:
+                self._has_work.clear()
             try:
                 await self._store(group)
             except Unavailable:
                 _fail(group, unreachable)
+            except asyncio.CancelledError:
+                _fail(group, unreachable)
+                raise
             except Exception:
                 log.exception("commit_failed")
                 _fail(group, lambda: Internal("The change could not be stored."))
-        self._running = None
 
     def _next_group(self) -> list[_Pending]:
         """The oldest changes that share no row. One that does waits, in case the first of them fails."""
@@ -135,8 +152,7 @@ class Committer:
                 }
                 self._on_stored(changes)
                 for pending in group:
-                    if not pending.done.done():
-                        pending.done.set_result(None)
+                    pending.done.set_result(None)
                 return
 
     async def _without_conflicts(self, group: list[_Pending]) -> list[_Pending]:
@@ -156,7 +172,7 @@ class Committer:
             lost += [row for row in pending.change.rows if differs(row, _revision(row) - 1)]
             if not lost:
                 rest.append(pending)
-            elif not pending.done.done():
+            else:
                 # The gate adds its rows last, and a repeated request outranks any other conflict.
                 pending.done.set_exception(Conflict(lost[-1]))
         return rest

@@ -5,7 +5,7 @@ paused holds no lock, because the server finishes the statement without it.
 """
 
 import functools
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -15,6 +15,7 @@ import structlog
 from waypost.errors import InvalidRequest, Unavailable
 from waypost_broker.store import backend
 from waypost_broker.store.backend import Batch, Blocked, OutcomeUnknown, Refused
+from waypost_broker.store.rows import Row
 from waypost_broker.store.tables import Key, Table
 
 log = structlog.get_logger()
@@ -34,7 +35,6 @@ _OPTIONS: dict[str, Any] = {
         "jit": "off",
     },
 }
-_ARRAYS: dict[Any, str] = {int: "bigint[]", float: "float8[]", bytes: "bytea[]", bytes | None: "bytea[]"}
 _FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 _BAD_CONTENT = (
     asyncpg.IntegrityConstraintViolationError,
@@ -72,15 +72,8 @@ class Postgres:
 
     async def write(self, batch: Batch) -> None:
         writes, confirms = (tuple(sorted(part, key=_name)) for part in (batch.writes, batch.confirms))
-        arguments: list[Sequence[Any]] = []
-        for table in writes:
-            rows = batch.writes[table]
-            # Nodes lock rows in the same order, so they do not deadlock.
-            arguments += table.column_values(sorted(rows, key=table.key) if table.has_revision else rows)
-        for table in confirms:
-            arguments += table.column_values(sorted(batch.confirms[table], key=table.key))[
-                : len(table.key_columns) + 1
-            ]
+        arguments = [_records(table, batch.writes[table]) for table in writes]
+        arguments += [_records(table, batch.confirms[table]) for table in confirms]
         connection = await self._write_connection()
         try:
             await connection.execute(_batch_statement(writes, confirms), *arguments)
@@ -102,9 +95,12 @@ class Postgres:
 
     async def revisions(self, table: Table, keys: Sequence[Key]) -> dict[Key, int]:
         columns = ", ".join(table.key_columns)
+        arrays = ", ".join(
+            f"${n}::{'bigint' if isinstance(part, int) else 'text'}[]" for n, part in enumerate(keys[0], 1)
+        )
         records = await self.fetch(
             f"SELECT {columns}, {'revision' if table.has_revision else 1} FROM {table.name}"
-            f" JOIN {_unnest(table, table.key_columns, 1)} AS wanted ({columns}) USING ({columns})",
+            f" JOIN unnest({arrays}) AS wanted ({columns}) USING ({columns})",
             list(zip(*keys, strict=True)),
         )
         return {tuple(key): revision for *key, revision in records}
@@ -142,28 +138,22 @@ def _name(table: Table) -> str:
     return table.name
 
 
-def _unnest(table: Table, columns: Iterable[str], first: int) -> str:
-    arrays = (
-        f"${n}::{_ARRAYS.get(table.types[column], 'text[]')}" for n, column in enumerate(columns, first)
-    )
-    return f"unnest({', '.join(arrays)})"
+def _records(table: Table, rows: list[Row]) -> list[tuple[Any, ...]]:
+    # Nodes lock rows in the same order, so they do not deadlock.
+    return table.records(sorted(rows, key=table.key) if table.has_revision else rows)
 
 
 @functools.cache
 def _batch_statement(writes: tuple[Table, ...], confirms: tuple[Table, ...]) -> str:
-    parts, first = [], 1
-    for table in writes:
-        parts.append(table.insert(f"SELECT * FROM {_unnest(table, table.columns, first)}"))
-        first += len(table.columns)
-    for table in confirms:
-        columns = (*table.key_columns, "revision")
-        same_key = " AND ".join(f"{table.name}.{column} = seen.{column}" for column in table.key_columns)
+    """Each parameter is an array of a table's own row type, which asyncpg encodes faster than columns."""
+    parts = [table.insert(f"SELECT * FROM unnest(${n}::{table.name}[])") for n, table in enumerate(writes, 1)]
+    for n, table in enumerate(confirms, len(writes) + 1):
+        same_key = " AND ".join(f"stored.{column} = seen.{column}" for column in table.key_columns)
         parts.append(
-            f"UPDATE {table.name}"
-            f" SET revision = CASE WHEN {table.name}.revision = seen.revision THEN seen.revision END"
-            f" FROM {_unnest(table, columns, first)} AS seen ({', '.join(columns)}) WHERE {same_key}"
+            f"UPDATE {table.name} AS stored"
+            " SET revision = CASE WHEN stored.revision = seen.revision THEN seen.revision END"
+            f" FROM unnest(${n}::{table.name}[]) AS seen WHERE {same_key}"
         )
-        first += len(columns)
     return f"WITH {', '.join(f'part_{n} AS ({part})' for n, part in enumerate(parts))} SELECT"
 
 

@@ -74,7 +74,7 @@ class Sqlite:
                 raise sqlite3.IntegrityError(f"a row of {table.name} has changed")
         for table, rows in batch.writes.items():
             statement = table.insert(f"VALUES ({', '.join('?' * len(table.columns))})")
-            self._writer.executemany(statement, zip(*table.column_values(rows), strict=True))
+            self._writer.executemany(statement, table.records(rows))
 
     async def revisions(self, table: Table, keys: Sequence[Key]) -> dict[Key, int]:
         async with self._writing:

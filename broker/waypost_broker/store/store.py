@@ -59,6 +59,7 @@ class Store:
         self._slot.lease_seconds = 0
         with contextlib.suppress(Unavailable):
             await self.settle()
+        self._committer.close()
         await self._backend.close()
 
     def commit(self, change: Change) -> asyncio.Future[None]:

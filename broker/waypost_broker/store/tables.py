@@ -35,11 +35,14 @@ class Table:
         self.key: Callable[[Row], Key] = getter if row_type.key_length > 1 else lambda row: (getter(row),)
         self._lists = [index for index, kind in enumerate(self.types.values()) if kind == tuple[str, ...]]
 
-    def column_values(self, rows: Sequence[Row]) -> list[Sequence[Any]]:
-        values: list[Sequence[Any]] = list(zip(*map(astuple, rows), strict=True))
+    def records(self, rows: Sequence[Row]) -> list[tuple[Any, ...]]:
+        return list(map(self._record if self._lists else astuple, rows))
+
+    def _record(self, row: Row) -> tuple[Any, ...]:
+        values = list(astuple(row))
         for index in self._lists:
-            values[index] = list(map(_encode_list, values[index]))
-        return values
+            values[index] = _encode_list(values[index])
+        return tuple(values)
 
     def row(self, record: Sequence[Any]) -> Any:
         values = list(record)

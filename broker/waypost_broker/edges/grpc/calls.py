@@ -24,8 +24,7 @@ def plain_handler(gate: Gate, method: Method) -> "grpc.RpcMethodHandler[Any, Any
         arrival = arrive("grpc")
         try:
             request, proof = await admit(body, context, arrival)
-            outcome = gate.call(method, request, proof, arrival)
-            return await (asyncio.shield(outcome) if method.mutates else outcome)
+            return await gate.call(method, request, proof, arrival)
         except Exception as error:
             await abort(context, gate.refusal(error, method, arrival))
 

@@ -35,6 +35,8 @@ NewCrew = Callable[[Callable[[pb.Delivery], None], Callable[[str, int], None]], 
 
 _PATIENCE_BEATS = 3
 _READS_AT_ONCE = 32
+_CALLS_AT_ONCE = 16
+"""A long frame's first changes are committed while its next calls are checked, so neither side idles."""
 
 
 class Session:
@@ -168,7 +170,9 @@ class Session:
         if len(batch.calls) + len(batch.cancels) + len(batch.workers) > 4 * max_calls:
             raise MalformedInput(f"A frame holds over {4 * max_calls} items.")
         self._acknowledged = max(self._acknowledged, min(batch.acknowledged, self._outbox.delivered))
-        for call in batch.calls:
+        for count, call in enumerate(batch.calls):
+            if count and not count % _CALLS_AT_ONCE:
+                await asyncio.sleep(0)
             call_id, method = call.id, METHODS.get(call.method)
             arrival = Arrival("session", new_trace_id(), arrived_at)
             if call_id in self._calls:
@@ -196,6 +200,7 @@ class Session:
                 task.cancel()
         for update in batch.workers:
             await self._crew.update(proof.caller, update)
+        await asyncio.sleep(0)
 
     async def _serve(self, call_id: int, method: Method, data: bytes, proof: Proof, arrival: Arrival) -> None:
         gate = self._gate
