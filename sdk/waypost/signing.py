@@ -2,28 +2,22 @@
 
 import base64
 import hashlib
-import re
 import secrets
 import time
 from collections.abc import Iterable, Mapping
 
-from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
 from google.protobuf.message import Message
 
+from waypost._http_signature import HttpSignature, content_digest, sign
 from waypost.errors import InvalidSignature
 from waypost.keys import PrivateKey, PublicKey
 
 __all__ = ["call_payload", "frame_payload", "sign_call", "sign_http", "verify_http"]
 
-_ECDSA = "ecdsa-p256-sha256"
 _ALWAYS_COVERED = ("@method", "@target-uri", "content-digest")
 _COVERED_HEADERS = ("content-type", "idempotency-key", "last-event-id")
 # What an agent acts on. A proxy may add other x- headers after the broker has signed.
 _AGENT_HEADERS = ("x-context-", "x-task-", "x-intent-", "idempotency-key")
-_SIGNATURE_INPUT = re.compile(
-    r'waypost=(?P<parameters>\((?P<names>[^)]*)\);created=(?P<created>[0-9]{1,15});keyid="(?P<key_id>[^"]*)".*)'
-)
-_SIGNATURE = re.compile(r"waypost=:((?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?):")
 
 
 def call_payload(method_path: str, key_id: str, created: int, nonce: str, body: bytes) -> bytes:
@@ -54,21 +48,9 @@ def sign_http(
     key: PrivateKey, method: str, url: str, headers: Mapping[str, str], body: bytes
 ) -> dict[str, str]:
     """The RFC 9421 headers to add to a request. `url` is the absolute URL, exactly as it is sent."""
-    values = _components(method, url, headers, body)
+    values = _by_lower_name(headers) | {"content-digest": content_digest(body)}
     names = [*_ALWAYS_COVERED, *(n for n in values if n.startswith("x-") or n in _COVERED_HEADERS)]
-    quoted_names = " ".join(f'"{name}"' for name in names)
-    parameters = (
-        f'({quoted_names});created={int(time.time())};keyid="{key.key_id}"'
-        f';nonce="{_new_nonce()}";alg="{key.public_key.algorithm}"'
-    )
-    signature = key.sign(_signature_base(names, values, parameters))
-    if key.public_key.algorithm == _ECDSA:
-        signature = b"".join(half.to_bytes(32, "big") for half in decode_dss_signature(signature))
-    return {
-        "Content-Digest": values["content-digest"],
-        "Signature-Input": f"waypost={parameters}",
-        "Signature": f"waypost=:{base64.b64encode(signature).decode()}:",
-    }
+    return {"Content-Digest": values["content-digest"], **sign(key, method, url, values, names, _new_nonce())}
 
 
 def verify_http(
@@ -84,25 +66,14 @@ def verify_http(
 
     It keeps no record of nonces: an agent tells a repeat by its Idempotency-Key.
     """
-    values = _components(method, url, headers, body)
-    described = _SIGNATURE_INPUT.fullmatch(values.get("signature-input", ""))
-    encoded = _SIGNATURE.fullmatch(values.get("signature", ""))
-    if described is None or encoded is None:
-        raise InvalidSignature("the request has no Waypost signature")
-    key = next((key for key in public_keys if key.key_id == described["key_id"]), None)
+    values = _by_lower_name(headers)
+    signature = HttpSignature(values)
+    key = next((key for key in public_keys if key.key_id == signature.key_id), None)
     if key is None:
-        raise InvalidSignature("the request is signed with an unknown key")
-    if abs(time.time() - int(described["created"])) > max_age_seconds:
-        raise InvalidSignature(f"the signature's time is more than {max_age_seconds:g} s from now")
-    names = described["names"].replace('"', "").split()
-    required = {*_ALWAYS_COVERED, *(name for name in values if name.startswith(_AGENT_HEADERS))}
-    if not required <= set(names) <= values.keys():
-        raise InvalidSignature("the request's headers are not the ones that were signed")
-    signature = base64.b64decode(encoded[1])
-    if key.algorithm == _ECDSA:
-        signature = encode_dss_signature(int.from_bytes(signature[:32]), int.from_bytes(signature[32:]))
-    if not key.verify(signature, _signature_base(names, values, described["parameters"])):
-        raise InvalidSignature("the signature does not match the request")
+        raise InvalidSignature("The request is signed with an unknown key.")
+    if abs(time.time() - signature.created) > max_age_seconds:
+        raise InvalidSignature(f"The signature's time is more than {max_age_seconds:g} s from now.")
+    signature.verify(key, method, url, body, [name for name in values if name.startswith(_AGENT_HEADERS)])
     return key
 
 
@@ -110,15 +81,5 @@ def _new_nonce() -> str:
     return secrets.token_urlsafe(18)
 
 
-def _components(method: str, url: str, headers: Mapping[str, str], body: bytes) -> dict[str, str]:
-    digest = base64.b64encode(hashlib.sha256(body).digest()).decode()
-    return {name.lower(): value.strip() for name, value in headers.items()} | {
-        "@method": method.upper(),
-        "@target-uri": url,
-        "content-digest": f"sha-256=:{digest}:",
-    }
-
-
-def _signature_base(names: Iterable[str], values: Mapping[str, str], parameters: str) -> bytes:
-    lines = [f'"{name}": {values[name]}' for name in names]
-    return "\n".join([*lines, f'"@signature-params": {parameters}']).encode(errors="surrogateescape")
+def _by_lower_name(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name.lower(): value.strip() for name, value in headers.items()}

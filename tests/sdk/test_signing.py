@@ -1,7 +1,16 @@
+import base64
+import hashlib
+from datetime import UTC, datetime, timedelta
+
 import grpc
 import httpx
 import pytest
-from http_message_signatures import HTTPMessageVerifier, HTTPSignatureKeyResolver, algorithms
+from http_message_signatures import (
+    HTTPMessageSigner,
+    HTTPMessageVerifier,
+    HTTPSignatureKeyResolver,
+    algorithms,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -26,6 +35,8 @@ class OneKey(HTTPSignatureKeyResolver):
     def resolve_public_key(self, key_id):
         assert key_id == self.key.key_id
         return self.key.raw
+
+    resolve_private_key = resolve_public_key
 
 
 def test_the_payloads_are_as_documented():
@@ -91,3 +102,59 @@ def test_the_broker_accepts_all_three_formats(shared_broker, name, kind):
         httpx.get(url, headers=sign_http(key, "GET", url, {}, b""), trust_env=False).json()["principal"]
         == name
     )
+
+
+def signed_by_the_library(key, components, digest="sha-256", **options):
+    hashed = base64.b64encode(hashlib.new(digest.replace("-", ""), b"{}").digest()).decode()
+    request = httpx.Request("POST", URL, headers={"Content-Digest": f"{digest}=:{hashed}:"}, content=b"{}")
+    signer = HTTPMessageSigner(
+        signature_algorithm=ALGORITHMS[key.public_key.algorithm], key_resolver=OneKey(key)
+    )
+    options["use_existing_digest"] = True
+    signer.sign(request, key_id=key.key_id, nonce="n" * 16, covered_component_ids=components, **options)
+    return [key.public_key], "POST", URL, request.headers, b"{}"
+
+
+REQUIRED = ("@target-uri", "content-digest", "@method")
+
+
+@pytest.mark.parametrize("key", KEYS)
+@pytest.mark.parametrize(
+    ("components", "options"),
+    [
+        (REQUIRED, {}),
+        (
+            (*REQUIRED, "@authority", "@scheme", "@path", "@query", "@request-target", "host"),
+            {"label": "sig1"},
+        ),
+        (REQUIRED, {"digest": "sha-512", "tag": 'a;b="c"', "include_alg": False}),
+        (REQUIRED, {"expires": datetime.now(UTC) + timedelta(days=1)}),
+    ],
+)
+def test_an_independent_librarys_http_signature_is_accepted(key, components, options):
+    assert verify_http(*signed_by_the_library(key, components, **options)) is key.public_key
+
+
+@pytest.mark.parametrize(
+    ("components", "options", "words"),
+    [
+        (REQUIRED[:2], {}, "must cover @method"),
+        (REQUIRED[::2], {}, "must cover content-digest"),
+        (REQUIRED, {"expires": datetime.now(UTC) - timedelta(seconds=5)}, "has expired"),
+        ((*REQUIRED, '"content-digest";sf'), {}, "plain components"),
+    ],
+)
+def test_a_signature_that_promises_too_little_is_refused(components, options, words):
+    with pytest.raises(InvalidSignature, match=words):
+        verify_http(*signed_by_the_library(KEYS[0], components, **options))
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(st.integers(8, 250), st.integers(0, 9), st.text('";=() @:\\a1é', max_size=4))
+def test_no_edit_to_the_signed_parameters_is_accepted(place, removed, inserted):
+    signed = HEADERS | sign_http(KEYS[1], "POST", URL, HEADERS, b"{}")
+    original = signed["Signature-Input"]
+    signed["Signature-Input"] = original[:place] + inserted + original[place + removed :]
+    if signed["Signature-Input"].strip() != original:
+        with pytest.raises(InvalidSignature):
+            verify_http([KEYS[1].public_key], "POST", URL, signed, b"{}")

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from hashlib import sha256
 
 from waypost import signing
+from waypost._http_signature import HttpSignature
 from waypost.errors import InvalidSignature, Replayed, Unauthenticated
 from waypost.keys import PublicKey, load_public_key
 from waypost_broker import checks, clock
@@ -63,13 +64,10 @@ class Authenticator:
     async def http(self, request: HttpRequest) -> Proof:
         if "signature" not in request.headers and "signature-input" not in request.headers:
             return await self._unsigned(request.headers)
-        # Slow to import, and many brokers see no signed HTTP call.
-        from waypost_broker.gate import http_signatures
-
-        key_id, created, nonce = http_signatures.parameters(request)
-        caller, key = await self.signer(key_id)
-        http_signatures.verify(request, key, self._max_age)
-        return self._fresh(caller, created, nonce)
+        signature = HttpSignature(request.headers)
+        caller, key = await self.signer(signature.key_id)
+        signature.verify(key, request.method, request.url, request.body, request.acted_on)
+        return self._fresh(caller, signature.created, signature.nonce)
 
     async def signer(self, key_id: str) -> tuple[Caller, PublicKey]:
         """Whose key this is. The caller is proven only once a signature has been verified with it."""
