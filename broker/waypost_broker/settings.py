@@ -69,8 +69,10 @@ def _variable_layer(environ: Mapping[str, str]) -> _Layer:
             continue
         if "__" not in name and name not in _SHORT_NAMES:
             known = [*_SHORT_NAMES, *_NAMES_WITHOUT_A_KEY, *("__".join(key) for key in _keys(Config))]
-            nearest = _PREFIX + _nearest(name, known).upper()
-            raise InvalidRequest(f"Unknown variable {variable}. Did you mean {nearest}?")
+            # Other programs use the prefix too, as Kubernetes does for a service named waypost.
+            for nearest in difflib.get_close_matches(name, known, 1, cutoff=0.85):
+                raise InvalidRequest(f"Unknown variable {variable}. Did you mean {_PREFIX}{nearest.upper()}?")
+            continue
         _put(layer, _SHORT_NAMES.get(name) or tuple(name.split("__")), environ[variable], variable)
     return layer
 

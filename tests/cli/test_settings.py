@@ -121,3 +121,7 @@ def test_every_key_is_documented():
     manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
     everything = msgspec.to_builtins(Config(intents={"NAME": Intent()}))
     assert set(keys(everything)) <= set(re.findall(r"`([\w.]+)`", manual))
+
+
+def test_another_programs_variable_is_ignored(load):
+    assert load("", SERVICE_HOST="10.0.0.1", PORT_8080_TCP="tcp://10.0.0.1:8080") == load("")
