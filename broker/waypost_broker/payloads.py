@@ -40,6 +40,7 @@ def parse(source: bytes, field: str, limits: Limits) -> tuple[bytes, Any]:
         raise _too_deep(field, limits) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         cause = "it is not UTF-8" if isinstance(error, UnicodeDecodeError) else str(error)
+        cause = cause.removeprefix("JSON is malformed: ")
         raise MalformedInput(f"`{field}` is not valid JSON: {cause}.", field=field) from None
     if raw.count(b"{") + raw.count(b"[") > limits.document_depth and _is_deeper(value, limits.document_depth):
         raise _too_deep(field, limits)

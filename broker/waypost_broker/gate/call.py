@@ -123,7 +123,7 @@ class Call:
             try:
                 await stored
             except asyncio.CancelledError:
-                # The caller has left, but what follows a stored change, such as a delivery, must still happen.
+                # The caller has left, but what follows a stored change, such as a delivery, must happen.
                 stored.result()
         except Conflict as conflict:
             if isinstance(conflict.row, Nonce | Receipt):
