@@ -160,7 +160,8 @@ class _Endpoint:
 
     def _ended(self, attempt: tuple[str, int]) -> None:
         del self._calls[attempt]
-        if self.active:
+        # A lease that was being stored during `_activate` is a call over the limit, and is not replaced.
+        if self.active and self.worker.credit + len(self._calls) < self._settings.concurrency:
             self._agents.dispatcher.grant(self.worker, 1)
 
     async def _work(self, delivery: Delivery) -> None:

@@ -10,6 +10,7 @@ from waypost.v1.session_pb2 import Delivery
 from waypost_broker import clock
 from waypost_broker.background import Background
 from waypost_broker.config import Tasks
+from waypost_broker.gate.call import BROKER
 from waypost_broker.refusals import error_message
 from waypost_broker.store.rows import Event, TaskRow
 from waypost_broker.store.store import Store
@@ -128,12 +129,13 @@ class Dispatcher:
         if in_doubt:
             self._background.spawn(self._undo_lease(claim.worker.queue.tenant, in_doubt))
 
-    def _observe(self, task: TaskRow, actor: str = "") -> None:
+    def _observe(self, task: TaskRow, actor: str = BROKER) -> None:
         worker = self._holders.get(task.task_id)
         held = worker.attempts[task.task_id] if worker else 0
         if worker and (task.attempt > held or (task.attempt == held and task.state != "working")):
             del self._holders[task.task_id], worker.attempts[task.task_id]
-            if actor != task.agent_type or task.state in ("canceled", "working"):
+            # Any other ending is a report of the worker's own.
+            if actor == BROKER or task.state in ("canceled", "working"):
                 worker.recall(task.task_id, held)
         if task.state == "submitted" and (queue := self._queues.get((task.tenant, task.agent_type))):
             self._wake_at(queue, task.ready_at)
@@ -149,8 +151,13 @@ class Dispatcher:
                     self._wake_at(queue, 0)
 
     async def _observe_stored(self, tenant: str, task_id: str) -> None:
-        if task := await self._store.get(TaskRow, tenant, task_id):
-            self._observe(task)
+        while task_id in self._holders:
+            try:
+                if task := await self._store.get(TaskRow, tenant, task_id):
+                    self._observe(task)
+                return
+            except Unavailable:
+                await asyncio.sleep(_RETRY_SECONDS)
 
     def _wake_at(self, queue: _Queue, moment: int) -> None:
         if moment <= clock.now():

@@ -76,7 +76,8 @@ class Step:
         task, artifact_id = self.task, chunk.artifact.artifact_id
         if chunk.append and artifact_id not in task.open_artifacts:
             raise InvalidTransition(
-                f"This attempt has no unfinished artifact {checks.quoted(artifact_id)} to append to. Start it anew."
+                f"This attempt has no unfinished artifact {checks.quoted(artifact_id)} to append to."
+                " Start it anew."
             )
         others = [name for name in task.open_artifacts if name != artifact_id]
         task.open_artifacts = checks.few(

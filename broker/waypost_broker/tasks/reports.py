@@ -96,7 +96,7 @@ class TaskReports:
                     "rejected", cause("AGENT_REJECTED", request.reject or "The agent gave no cause.")
                 )
             case "release" if request.release:
-                return step.release(cause("RELEASED", "The worker handed the task back."))
+                step.release(cause("RELEASED", "The worker handed the task back."))
             case "progress":
                 step.progress(admit_message(call, request.progress, ROLE_AGENT, limits))
             case "chunk":

@@ -107,10 +107,9 @@ class Session:
             async with asyncio.timeout(self._config.server.shutdown_seconds):
                 if self._calls:
                     await asyncio.wait(self._calls.values())
-                await self._idle.wait()
-                while not self._outbox.is_empty():
+                if not self._outbox.is_empty():
                     self._idle.clear()
-                    await self._idle.wait()
+                await self._idle.wait()
 
     def _cancel_reads(self) -> None:
         for call_id, task in self._calls.items():
@@ -123,7 +122,8 @@ class Session:
             self._idle.clear()
             await self._context.write(frame)
             self._written += 1
-            self._idle.set()
+            if self._outbox.is_empty():
+                self._idle.set()
 
     async def _watch(self) -> None:
         """Counts beats, not seconds, so that a stall of the broker's own is not held against the client."""
