@@ -36,7 +36,8 @@ class OneKey(HTTPSignatureKeyResolver):
         assert key_id == self.key.key_id
         return self.key.raw
 
-    resolve_private_key = resolve_public_key
+    def resolve_private_key(self, key_id):
+        return self.key._raw
 
 
 def test_the_payloads_are_as_documented():
