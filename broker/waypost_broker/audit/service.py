@@ -1,5 +1,6 @@
 """Verifies the log against its hash chain."""
 
+import itertools
 from hashlib import sha256
 
 from waypost.v1 import audit_pb2 as pb
@@ -15,7 +16,14 @@ class AuditService:
 
     async def verify_log(self, call: Call, request: pb.VerifyLogRequest) -> pb.VerifyLogResponse:
         report = pb.VerifyLogResponse()
-        for writer in await self._store.rows(Writer, "writers"):
+        [(last,)] = await self._store.fetch("last_log_writer")
+        writers = await self._store.rows(Writer, "writers")
+        # Writers are numbered with no gaps, and removing one's row would hide its whole chain.
+        numbers = {writer.writer for writer in writers}
+        missing = next(number for number in itertools.count(1) if number not in numbers)
+        if missing <= max(last, *numbers, 0):
+            report.problems.append(f"writer {missing}: the record of where its log ends is missing")
+        for writer in writers:
             verified, problem = await self._verify(writer)
             report.events += verified
             if problem:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import structlog
 
-from waypost.errors import Internal, Unavailable
+from waypost.errors import Internal, InvalidRequest, Unavailable
 from waypost_broker import metrics
 from waypost_broker.store.backend import Backend, Batch, Blocked, Refused, unreachable
 from waypost_broker.store.change import Change, Conflict
@@ -160,7 +160,11 @@ class Committer:
         for pending in group:
             for table, key in map(_place, (*pending.change.rows, *pending.change.confirms)):
                 keys.setdefault(table, []).append(key)
-        stored = {table: await self._backend.revisions(table, wanted) for table, wanted in keys.items()}
+        try:
+            stored = {table: await self._backend.revisions(table, wanted) for table, wanted in keys.items()}
+        except (InvalidRequest, UnicodeError):
+            # A key is malformed, and halving the group will find whose.
+            return group
 
         def differs(row: Row, expected: int) -> bool:
             table, key = _place(row)

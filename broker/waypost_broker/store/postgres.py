@@ -38,6 +38,7 @@ _OPTIONS: dict[str, Any] = {
 _FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 _BAD_CONTENT = (
     asyncpg.IntegrityConstraintViolationError,
+    asyncpg.CardinalityViolationError,
     asyncpg.DataError,
     asyncpg.ProgramLimitExceededError,
 )
@@ -119,8 +120,8 @@ class Postgres:
         try:
             async with self._pool.acquire(timeout=_TIMEOUT_SECONDS) as connection:
                 yield connection
-        except asyncpg.CharacterNotInRepertoireError:
-            raise InvalidRequest("A name or id holds a NUL character.") from None
+        except asyncpg.DataError:
+            raise InvalidRequest("A name or id holds what cannot be stored, such as a NUL.") from None
         except _FAILURES as error:
             raise _failed(error) from error
 

@@ -4,6 +4,9 @@
 -- name: writers
 SELECT {writers} FROM writers ORDER BY writer
 
+-- name: last_log_writer
+SELECT coalesce(max(writer), 0) FROM events
+
 -- name: log_page
 -- At most 2 MB of payloads past the first.
 SELECT {events} FROM events

@@ -23,6 +23,13 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 _STEPS_ON_THE_LOOP = 100_000
+_BAD_CONTENT = (
+    sqlite3.IntegrityError,
+    sqlite3.DataError,
+    sqlite3.ProgrammingError,
+    OverflowError,
+    UnicodeError,
+)
 
 
 class Sqlite:
@@ -32,10 +39,11 @@ class Sqlite:
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o600)
-        self._claim = path.with_name(f"{path.name}.lock").open("w")
+        self._claim = Path(f"{path.resolve()}.lock").open("w")  # noqa: SIM115
         try:
             fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
+            self._claim.close()
             raise Unavailable(f"Another broker is using {path}. Several nodes need PostgreSQL.") from None
         try:
             self._writer, self._reader, self._long_reader = (_connect(path) for _ in range(3))
@@ -54,7 +62,7 @@ class Sqlite:
         async with self._writing:
             try:
                 self._stage(batch)
-            except (sqlite3.IntegrityError, sqlite3.DataError, OverflowError) as error:
+            except _BAD_CONTENT as error:
                 self._writer.rollback()
                 raise Refused(str(error)) from error
             except sqlite3.Error as error:

@@ -39,6 +39,8 @@ class Store:
             row_type: BoundedCache(limits.cache_bytes) for row_type in _CACHED.values()
         }
         self._reading: dict[tuple[type[Row], Key], object] = {}
+        self._overtaken: set[tuple[type[Row], Key]] = set()
+        """Rows in the news since this node's last commit. The reply to its next may be older than that."""
         self._announced: dict[int, int] = {}
         self.node = self._slot.node
         self.on_commit: list[Listener] = []
@@ -80,17 +82,18 @@ class Store:
     async def get(self, row_type: type[R], *key: Any) -> R | None:
         """The row as the database has it."""
         place = (row_type, key)
-        self._reading[place] = ticket = object()
+        ticket = self._reading.setdefault(place, object())
         try:
             records = await self._backend.fetch(self._selects[row_type], key)
         finally:
             # A change during the read takes the ticket, so that an outdated row is not cached.
-            undisturbed = self._reading.pop(place, None) is ticket
+            if undisturbed := self._reading.get(place) is ticket:
+                del self._reading[place]
         row: R | None = TABLES[row_type].row(records[0]) if records else None
         if row_type in self._caches:
             if row and undisturbed:
                 self._caches[row_type].put(key, row, row.weight())
-            else:
+            elif row != self._caches[row_type].get(key):
                 self._caches[row_type].drop(key)
         return row
 
@@ -122,6 +125,9 @@ class Store:
                     self._caches[type(row)].put(key, row, row.weight())
                     if self._reading:
                         self._reading.pop((type(row), key), None)
+                    if self._overtaken and (type(row), key) in self._overtaken:
+                        self._caches[type(row)].drop(key)
+        self._overtaken.clear()
         if events:
             first = events[0]
             if self._announced.get(first.writer, 0) == first.position - 1:
@@ -146,6 +152,7 @@ class Store:
             key = (event.tenant, name)[-row_type.key_length :]
             self._caches[row_type].drop(key)
             self._reading.pop((row_type, key), None)
+            self._overtaken.add((row_type, key))
 
     async def _purge(self) -> None:
         for query in ("purge_receipts", "purge_nonces"):

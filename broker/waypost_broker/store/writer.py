@@ -40,7 +40,10 @@ class WriterSlot:
             position += 1
             event.writer, event.position = slot.writer, position
             event.payload_hash = event.payload_hash or sha256(event.payload or b"").digest()
-            event.hash = head = chain.link(head, event)
+            try:
+                event.hash = head = chain.link(head, event)
+            except (TypeError, UnicodeError) as error:
+                raise Refused(type(error).__name__) from error
         lease_until = clock.after(self.lease_seconds)
         moved = Writer(
             slot.writer, slot.revision + 1, self.node, lease_until, random.getrandbits(62), position, head
