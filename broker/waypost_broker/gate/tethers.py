@@ -47,8 +47,8 @@ class Tethers:
         credential_id = caller.credential_id
         cuts = self._cuts.setdefault(credential_id, set())
         cuts.add(cut)
-        if len(cuts) == 1:
-            self._review(credential_id)
+        # The credential may have ended since the call was authenticated.
+        self._review(credential_id)
         try:
             yield
         finally:
