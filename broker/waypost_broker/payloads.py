@@ -46,7 +46,10 @@ def parse(source: bytes, field: str, limits: Limits) -> tuple[bytes, Any]:
         raise _too_deep(field, limits)
     # A repeated key loses a colon on the way through the parser. An escaped colon could hide that.
     if raw.count(b":") != encode(value).count(b":") or b"\\u003" in raw:
-        json.loads(raw, object_pairs_hook=lambda pairs: _refuse_repeats(pairs, field))
+        try:
+            json.loads(raw, object_pairs_hook=lambda pairs: _refuse_repeats(pairs, field))
+        except RecursionError:
+            raise _too_deep(field, limits) from None
     return raw, value
 
 

@@ -1,0 +1,1 @@
+from tests.trust.fixtures import agent, two_nodes, wire  # noqa: F401
