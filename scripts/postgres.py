@@ -11,8 +11,8 @@ from typing import Self
 
 HOW_TO_INSTALL = "PostgreSQL is not installed: `apt install postgresql` or `brew install postgresql` gets it"
 
-# The server refuses to run as root.
-_USER = "nobody" if os.geteuid() == 0 else None
+# The server refuses to run as root. Popen's `user` would fork, which gRPC's threads can make crash.
+_AS_USER = ["setpriv", "--reuid=nobody"] if os.geteuid() == 0 else []
 
 
 def find_programs() -> Path | None:
@@ -37,8 +37,8 @@ class Postgres:
 
     def __enter__(self) -> Self:
         self._folder = Path(tempfile.mkdtemp(prefix="waypost-postgres-"))
-        if _USER:
-            shutil.chown(self._folder, _USER)
+        if _AS_USER:
+            shutil.chown(self._folder, "nobody")
         self._run(
             "initdb", "--pgdata=data", "--username=waypost", "--auth=trust", "-E", "UTF8", "--locale=C", "-N"
         )
@@ -69,9 +69,8 @@ class Postgres:
 
     def _run(self, program: str, *arguments: str) -> None:
         done = subprocess.run(
-            [self._programs / program, *arguments],
+            [*_AS_USER, self._programs / program, *arguments],
             cwd=self._folder,
-            user=_USER,
             capture_output=True,
             text=True,
         )
