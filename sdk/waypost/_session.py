@@ -217,8 +217,7 @@ class Session:
             call.finish(reply.response if call.feed is None else COMPLETE)
             return
         error = _refusals.from_message(reply.error)
-        # A cancelled change keeps its place at the broker until it ends, so it may count more calls.
-        passing = isinstance(error, Unavailable) or error.details.get("limit") == "session_calls"
+        passing = isinstance(error, Unavailable)
         if passing and call.feed is None:
             call.retry_at = time.monotonic() + backoff_seconds(call.failures)
             call.failures += 1

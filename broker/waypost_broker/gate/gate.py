@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import aclosing
-from hashlib import sha256
+from hashlib import blake2b
 from typing import Any
 
 import structlog
@@ -67,6 +67,10 @@ class Gate:
         self, method: Method, request: Any, proof: Proof, arrival: Arrival
     ) -> AsyncGenerator[Any, None]:
         return self._relay(await self.call(method, request, proof, arrival), method, arrival)
+
+    def waits_after(self, method: Method) -> bool:
+        """Whether a call goes on after its change is stored."""
+        return method in self._finishers
 
     def refusal(
         self, error: Exception, method: Method | None, arrival: Arrival, call: Call | None = None
@@ -142,7 +146,9 @@ class Gate:
             keys += (f"{task_id}\n{checks.text(message_id, 'message_id', _MAX_KEY_LENGTH)}",)
         if keys:
             call.keys = tuple(dict.fromkeys(keys))
-            call.fingerprint = sha256(method.name.encode() + request.SerializeToString()).digest()[:16]
+            call.fingerprint = blake2b(
+                method.name.encode() + request.SerializeToString(), digest_size=16
+            ).digest()
             call.receipt_seconds = self._receipt_seconds
 
     async def _spend_nonce(self, call: Call) -> None:

@@ -72,7 +72,7 @@ class ClientBatch(_message.Message):
 
     @_builtins.property
     def cancels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The ids of calls to stop. They get no further reply. A change that is under way may still be stored."""
+        """The ids of calls to stop. They get no further reply, and a change that is under way may still be stored."""
 
     @_builtins.property
     def workers(self) -> _containers.RepeatedCompositeFieldContainer[Global___WorkerUpdate]:
@@ -335,7 +335,7 @@ class Delivery(_message.Message):
     context_id: _builtins.str
     """The context that the input came from, if any."""
     context_version: _builtins.int
-    """The version of that context, which was the latest when the lease was stored."""
+    """The version of that context, which was the latest when the task was leased."""
     checkpoint: _builtins.bytes
     """The last checkpoint of an earlier attempt, if any."""
     intent: _builtins.str

@@ -15,7 +15,6 @@ from waypost.errors import (
     NotFound,
     RateLimited,
     Unavailable,
-    WaypostError,
 )
 from waypost.keys import PublicKey
 from waypost.signing import frame_payload
@@ -53,8 +52,7 @@ class Session:
         self._challenge = secrets.token_bytes(32)
         self._calls: dict[int, asyncio.Task[None]] = {}
         self._changes: set[int] = set()
-        """The calls that mutate, which run to their end whatever becomes of the session."""
-        self._unwanted: set[int] = set()
+        """The calls that only mutate, which run to their end even if the session does not."""
         self._reads = asyncio.Semaphore(_READS_AT_ONCE)
         self._ended: asyncio.Future[Exception | None] = self._loop.create_future()
         self._idle = asyncio.Event()
@@ -188,18 +186,18 @@ class Session:
                 )
                 self._refuse(call_id, limited, method, arrival)
             else:
-                if method.mutates:
+                if method.mutates and not self._gate.waits_after(method):
                     self._changes.add(call_id)
                 self._calls[call_id] = self._loop.create_task(
                     self._serve(call_id, method, call.request, proof, arrival)
                 )
         for call_id in batch.cancels:
-            if call_id in self._changes:
-                self._unwanted.add(call_id)
-            elif task := self._calls.pop(call_id, None):
+            self._changes.discard(call_id)
+            if task := self._calls.pop(call_id, None):
                 task.cancel()
         for update in batch.workers:
             await self._crew.update(proof.caller, update)
+        # The calls go before the work of starting the next read.
         await asyncio.sleep(0)
 
     async def _serve(self, call_id: int, method: Method, data: bytes, proof: Proof, arrival: Arrival) -> None:
@@ -222,21 +220,19 @@ class Session:
                     await self._outbox.has_room.wait()
                     self._reply(call_id, await gate.call(method, request, proof, arrival))
         except Exception as error:
-            self._refuse(call_id, error, method, arrival)
-        del self._calls[call_id]
+            if call_id in self._calls:
+                self._refuse(call_id, error, method, arrival)
+        self._calls.pop(call_id, None)
         self._changes.discard(call_id)
-        self._unwanted.discard(call_id)
 
     def _reply(self, call_id: int, response: Any) -> None:
-        if call_id not in self._unwanted:
+        if call_id in self._calls:
             data = response.SerializeToString()
             self._outbox.frame(len(data)).replies.add(id=call_id, response=data)
 
     def _refuse(self, call_id: int, error: Exception, method: Method | None, arrival: Arrival) -> None:
-        refusal: WaypostError = self._gate.refusal(error, method, arrival)
-        if call_id not in self._unwanted:
-            message = error_message(refusal)
-            self._outbox.frame(message.ByteSize()).replies.add(id=call_id, error=message)
+        message = error_message(self._gate.refusal(error, method, arrival))
+        self._outbox.frame(message.ByteSize()).replies.add(id=call_id, error=message)
 
 
 class _Stalled(Unavailable):
