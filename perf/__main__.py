@@ -38,7 +38,8 @@ async def measure(options: argparse.Namespace) -> dict[str, Any]:
         "ratios": {
             "writes_vs_etcd": writes["waypost"]["per_second"] / writes["etcd"]["per_second"],
             "write_cpu_vs_etcd": writes["waypost"]["server_cpu_us"] / writes["etcd"]["server_cpu_us"],
-            "gate_vs_verify": max(gate[edge].p50_us / gate[edge].verify_us for edge in ("grpc", "session")),
+            "gate_vs_verify": gate["grpc, 64 in flight"].ratio,
+            "idle_gate_vs_verify": gate["grpc, 1 in flight"].ratio,
         },
     }
 

@@ -1,9 +1,10 @@
 """The gate's time for one unbatched signed write, from the broker's own histogram, beside a bare verify."""
 
+import asyncio
 import json
 import statistics
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
 import grpc
@@ -29,9 +30,13 @@ class GateTime:
     p99_us: float
     verify_us: float
 
+    @property
+    def ratio(self) -> float:
+        return self.p50_us / self.verify_us
+
 
 async def measure_gate(target: Waypost, requests: int) -> dict[str, GateTime]:
-    """Each request is the only one in flight, and is on a context of its own, for the rate limit's sake."""
+    """Each request has a signature of its own, and a context of its own for the rate limit's sake."""
     client, key, broker = target.client, target.key, target.broker
     created = [
         await client.create_context(SCHEMA_NAME, document(0, 0), domain="gate") for _ in range(requests)
@@ -58,23 +63,34 @@ async def measure_gate(target: Waypost, requests: int) -> dict[str, GateTime]:
             headers |= sign_http(key, "PUT", url, headers, data)
             return (await http.put(url, headers=headers, content=data)).raise_for_status()
 
-        writes: dict[str, Write] = {"grpc": unary, "session": session, "rest": rest}
+        # With one in flight the broker sleeps between requests, and wakes with cold CPU caches.
+        cases: list[tuple[str, Write, int]] = [
+            ("grpc", unary, 64),
+            ("grpc", unary, 1),
+            ("session", session, 1),
+            ("rest", rest, 1),
+        ]
         times = {}
-        for version, (edge, write) in enumerate(writes.items(), 1):
+        for version, (edge, write, in_flight) in enumerate(cases, 1):
             before, verifies = await _buckets(http, broker.url, edge), []
             # In stretches, so that both sides of the ratio see the machine in the same mood.
             for stretch in range(_STRETCHES):
                 verifies += _bare_verifies(data, 200)
-                for context in created[stretch::_STRETCHES]:
-                    await write(context.context_id, version)
+                ids = iter(context.context_id for context in created[stretch::_STRETCHES])
+                await asyncio.gather(*(_write_all(write, ids, version) for _ in range(in_flight)))
             after = await _buckets(http, broker.url, edge)
             counts = {bound: count - before.get(bound, 0) for bound, count in after.items()}
             if counts[float("inf")] != requests:
                 raise RuntimeError(f"the histogram counted {counts[float('inf')]} of {requests} requests")
-            times[edge] = GateTime(
+            times[f"{edge}, {in_flight} in flight"] = GateTime(
                 _quantile(counts, 0.5) * 1e6, _quantile(counts, 0.99) * 1e6, statistics.median(verifies) * 1e6
             )
         return times
+
+
+async def _write_all(write: Write, context_ids: Iterator[str], version: int) -> None:
+    for context_id in context_ids:
+        await write(context_id, version)
 
 
 def _bare_verifies(message: bytes, count: int) -> list[float]:

@@ -48,20 +48,30 @@ _VALUE_RULES = tuple(
 _SHORTEST_SECRET_TEXT = len("://:x@")
 
 # Every finding leaves one of these in the lower-cased document, unless it is written with escapes.
-_ASCII_HINTS = (
-    *("pass", "pwd", "secret", "credential", "token", "key", "authorization", "\\u", "\\/"),
-    *("eyj", "akia", "ghp_", "github_pat_", "xox", "sk-ant-", "sk-proj-"),
-)
-_ALL_HINTS = _ASCII_HINTS + tuple(word.encode().decode("latin-1").lower() for word in _CHINESE_WORDS)
+_HINTS = ("pass", "pwd", "secret", "credential", "token", "key", "authorization", "eyj", "akia", "xox")
+# These are looked for only if one character of theirs is there, which is far quicker to find out.
+_RARE_HINTS = {
+    "\\": ("\\u", "\\/"),
+    "_": ("ghp_", "github_pat_"),
+    "-": ("sk-ant-", "sk-proj-"),
+}
+for _word in _CHINESE_WORDS:
+    _hint = _word.encode().decode("latin-1")
+    _RARE_HINTS[_hint[1]] = (*_RARE_HINTS.get(_hint[1], ()), _hint)
 
 
 def find_secrets(value: Any, raw: bytes) -> list[Finding]:
     """Every finding in a JSON value, in document order. `raw` is the same value as UTF-8."""
     # Searching a str is several times faster than searching bytes, and Latin-1 makes one by copying.
-    text = raw.decode("latin-1").lower()
-    for hint in _ASCII_HINTS if text.isascii() else _ALL_HINTS:
+    text = raw.lower().decode("latin-1")
+    for hint in _HINTS:
         if hint in text:
             return _walk(value)
+    for character, hints in _RARE_HINTS.items():
+        if character in text:
+            for hint in hints:
+                if hint in text:
+                    return _walk(value)
     return _walk(value) if "@" in text and "://" in text else []
 
 

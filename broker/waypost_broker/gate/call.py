@@ -83,8 +83,7 @@ class Repeated(Exception):
         self.row = row
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     """A request that has passed the gate."""
 
     store: Store

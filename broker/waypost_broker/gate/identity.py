@@ -71,7 +71,9 @@ class Authenticator:
 
     async def signer(self, key_id: str) -> tuple[Caller, PublicKey]:
         """Whose key this is. The caller is proven only once a signature has been verified with it."""
-        credential = await self._store.cached(CredentialRow, key_id) if _KEY_ID.fullmatch(key_id) else None
+        credential = self._store.peek(CredentialRow, key_id)
+        if credential is None and _KEY_ID.fullmatch(key_id):
+            credential = await self._store.get(CredentialRow, key_id)
         if credential is None or credential.kind != "key":
             raise Unauthenticated(f"No agent has the key {checks.quoted(key_id)}. Register it first.")
         return _caller(credential), _public_key(credential.public_key)

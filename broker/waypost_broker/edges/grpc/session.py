@@ -34,7 +34,7 @@ NewCrew = Callable[[Callable[[pb.Delivery], None], Callable[[str, int], None]], 
 
 _PATIENCE_BEATS = 3
 _READS_AT_ONCE = 32
-_CALLS_AT_ONCE = 16
+_CALLS_AT_ONCE = 22
 """A long frame's first changes are committed while its next calls are checked, so neither side idles."""
 
 
