@@ -7,6 +7,8 @@ import itertools
 import grpc
 import pytest
 
+from scripts.postgres import Postgres
+from tests.conftest import running_broker
 from tests.tasks.support import Stage, collect, done, failure, piece, say, take, until
 from waypost import errors
 from waypost.v1 import tasks_pb2 as pb
@@ -66,6 +68,42 @@ async def test_durable_tasks_all_finish_once_after_kill_9_under_load(new_broker)
     assert {task.task_id: task.last_event for task in stored} == {log[0].task_id: len(log) for log in logs}
     assert set(acknowledged) <= {(e.task_id, e.message.text) for log in logs for e in log if e.message}
     assert any(event.error and event.error.reason == "RELEASED" for log in logs for event in log)
+
+
+@pytest.mark.usefixtures("postgres")
+async def test_durable_tasks_all_finish_when_postgres_crashes_under_a_running_broker():
+    accepted, handled, inputs, over = {}, [], itertools.count(), asyncio.Event()
+
+    async def double(task):
+        handled.append(task.task_id)
+        return task.input * 2
+
+    async def submit():
+        while not over.is_set():
+            number = next(inputs)
+            accepted[(await stage.admin.submit_task(agent, number)).task_id] = number
+
+    with Postgres() as server, running_broker(database_url=server.new_database()) as broker:
+        async with Stage(broker) as stage:
+            agent = await stage.agent()
+            await stage.serve(agent, double, concurrency=64)
+            submitters = asyncio.gather(*(submit() for _ in range(16)))
+            for _ in range(2):
+                goal = len(handled) + 100
+                await until(lambda goal=goal: len(handled) >= goal)
+                refused = broker.log_path.read_text().count("UNAVAILABLE")
+                await asyncio.to_thread(server.crash)
+                # Down until the broker has given up on learning what became of its last commit.
+                await until(lambda seen=refused: broker.log_path.read_text().count("UNAVAILABLE") > seen)
+                await asyncio.to_thread(server.start)
+            over.set()
+            await submitters
+            ended = await asyncio.gather(*map(stage.admin.wait_task, accepted))
+            stored = await collect(stage.admin.list_tasks(agent_type=agent))
+            assert (await stage.admin.verify_log()).intact
+
+    assert [task.output for task in ended] == [number * 2 for number in accepted.values()]
+    assert {task.task_id for task in stored} == accepted.keys()
 
 
 async def test_ordered_events_are_the_same_for_watchers_that_join_at_any_time(stage):

@@ -13,7 +13,7 @@ class Row(Struct, gc=False):
     overwrites: ClassVar[bool] = False
     """For a row with no revision: whether it replaces a stored one, instead of conflicting with it."""
     subject_kind: ClassVar[str] = ""
-    """Set on cached rows: an event about `{subject_kind}/{id}` says that the row has changed."""
+    """Set on cached rows: an event about `KIND/ID` or `KIND-ASPECT/ID` says that the row has changed."""
 
     def weight(self) -> int:
         """Roughly the bytes that it takes in memory."""

@@ -148,7 +148,7 @@ class Store:
 
     def _forget(self, event: Event) -> None:
         kind, _, name = event.subject.partition("/")
-        if row_type := _CACHED.get(kind):
+        if row_type := _CACHED.get(kind.partition("-")[0]):
             key = (event.tenant, name)[-row_type.key_length :]
             self._caches[row_type].drop(key)
             self._reading.pop((row_type, key), None)
