@@ -50,7 +50,7 @@ _SHORTEST_SECRET_TEXT = len("://:x@")
 # Every finding leaves one of these in the lower-cased document, unless it is written with escapes.
 _HINTS = ("pass", "pwd", "secret", "credential", "token", "key", "authorization", "eyj", "akia", "xox")
 # These are looked for only if one character of theirs is there, which is far quicker to find out.
-_RARE_HINTS = {
+_RARE_HINTS: dict[str, tuple[str, ...]] = {
     "\\": ("\\u", "\\/"),
     "_": ("ghp_", "github_pat_"),
     "-": ("sk-ant-", "sk-proj-"),
