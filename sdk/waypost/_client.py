@@ -43,6 +43,8 @@ class Client(ContextCalls, SchemaCalls, RegistryCalls, TaskCalls):
             token = os.environ.get("WAYPOST_TOKEN", "")
         ca_file = ca_file or os.environ.get("WAYPOST_CA_FILE")
         authorities = Path(ca_file).read_bytes() if ca_file else None
+        if authorities is not None and b"CERTIFICATE-----" not in authorities:
+            raise ValueError(f"{ca_file} holds no PEM certificate, so it cannot be the CA file")
         target = Target(
             address,
             grpc.ssl_channel_credentials(authorities) if tls or ca_file else None,

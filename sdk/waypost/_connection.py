@@ -55,6 +55,11 @@ class Connection:
         with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
             await self._stream.write(frame)
 
+    async def hang_up(self) -> None:
+        """Send no more, which asks the broker to end the stream."""
+        with contextlib.suppress(grpc.aio.BaseError):
+            await self._stream.done_writing()
+
     async def receive(self) -> BrokerFrame:
         try:
             frame = await self._stream.read()

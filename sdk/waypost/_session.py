@@ -18,6 +18,7 @@ log = logging.getLogger("waypost")
 
 _SWEEP_SECONDS = 0.1
 _SILENT_HEARTBEATS = 3
+_HANG_UP_SECONDS = 1
 _FRAME_OVERHEAD_BYTES = 1100  # The longest RSA signature, the acknowledgement and their framing.
 _CALL_OVERHEAD_BYTES = 128  # The id, the method's path and their framing.
 
@@ -82,7 +83,13 @@ class Session:
     async def close(self) -> None:
         self._closed = True
         if self._runner is not None:
-            self._runner.cancel()
+            try:
+                if self.connected:
+                    # gRPC finishes a cancelled stream's operations later, when their loop may have closed.
+                    self._wake_writer.set()
+                    await asyncio.wait([self._runner], timeout=_HANG_UP_SECONDS)
+            finally:
+                self._runner.cancel()
             await asyncio.wait([self._runner])
         self._fail_all(Unavailable("the client was closed"))
 
@@ -108,6 +115,8 @@ class Session:
                         failures = 0
                         await self._converse(connection)
                 except WaypostError as error:
+                    if self._closed:
+                        return
                     if not _refusals.may_pass(error):
                         raise
                     if self._outage is None:
@@ -154,6 +163,9 @@ class Session:
         while True:
             await self._wake_writer.wait()
             self._wake_writer.clear()
+            if self._closed:
+                await connection.hang_up()
+                return
             batch = self._next_batch
             self._add_calls(batch, connection.welcome)
             if batch.calls or self._frame_due:
@@ -194,7 +206,7 @@ class Session:
                 self._settle(reply)
             if self._unsent:
                 self._wake_writer.set()
-            if self._worker is not None:
+            if self._worker is not None and not self._closed:
                 for delivery in frame.deliveries:
                     self._next_batch.acknowledged = delivery.number
                     self._send_frame()

@@ -5,6 +5,7 @@ import contextlib
 
 from waypost._attempt import AsyncHandler, Attempt
 from waypost._client import Client
+from waypost._lease import Lease
 from waypost._session import log
 from waypost.errors import WaypostError
 from waypost.v1.session_pb2 import Delivery, Recall, WorkerUpdate
@@ -22,6 +23,7 @@ class Worker:
         self._concurrency = concurrency
         self._attempts: dict[tuple[str, int], Attempt] = {}
         self._draining = False
+        self._deliveries_stopped = False
         self.refusal: Exception | None = None
         self.ended = asyncio.Event()
 
@@ -49,21 +51,15 @@ class Worker:
 
     async def drain(self) -> None:
         """Take no more tasks, and return when those under way have ended."""
-        self._draining = True
-        if self._session.connected:
-            self._session.update_worker(WorkerUpdate(agent_type=self._agent_type, drain=True))
-            # A round trip lets the deliveries that were already on their way arrive.
-            with contextlib.suppress(WaypostError, TimeoutError):
-                await asyncio.wait_for(self._client.get_caller(), _PARTING_SECONDS)
+        await self._stop_deliveries()
         while self._attempts:
             await asyncio.wait([attempt.running for attempt in self._attempts.values()])
 
     async def release_all(self) -> None:
         """Cancel the handlers that still run, and hand their tasks back without using up an attempt."""
-        self._draining = True
-        leases = [attempt.lease for attempt in self._attempts.values() if not attempt.lease.lost]
-        for lease in leases:
-            lease.lose()
+        leases = self._cancel_handlers()
+        await self._stop_deliveries()
+        leases += self._cancel_handlers()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_PARTING_SECONDS):
                 await asyncio.gather(*(lease.release() for lease in leases), return_exceptions=True)
@@ -71,6 +67,22 @@ class Worker:
             await asyncio.wait(
                 [attempt.running for attempt in self._attempts.values()], timeout=_CLEAN_UP_SECONDS
             )
+
+    async def _stop_deliveries(self) -> None:
+        self._draining = True
+        if self._session.connected and not self._deliveries_stopped:
+            self._session.update_worker(WorkerUpdate(agent_type=self._agent_type, drain=True))
+            # A round trip lets the deliveries that were already on their way arrive.
+            with contextlib.suppress(WaypostError, TimeoutError):
+                async with asyncio.timeout(_PARTING_SECONDS):
+                    await self._client.get_caller()
+        self._deliveries_stopped = True
+
+    def _cancel_handlers(self) -> list[Lease]:
+        leases = [attempt.lease for attempt in self._attempts.values() if not attempt.lease.lost]
+        for lease in leases:
+            lease.lose()
+        return leases
 
     def _forget(self, name: tuple[str, int]) -> None:
         del self._attempts[name]

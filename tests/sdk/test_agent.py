@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import signal
 import sys
 import threading
@@ -207,6 +208,13 @@ async def test_shutdown_hands_back_what_outlasts_the_grace_period(agent_with, ad
     assert (await admin.get_task(task.task_id)).state == "submitted"
     async with agent_with(Stuck()):
         assert (await admin.wait_task(task.task_id)).output == {"step": 3}
+
+
+async def test_leaving_with_no_grace_period_is_quiet(agent_with, caplog):
+    async with agent_with(echo, grace_seconds=0):
+        pass
+    gc.collect()
+    assert not caplog.records
 
 
 SCRIPT = """

@@ -154,6 +154,28 @@ async def test_closing_ends_the_calls_that_wait(admin):
         await anext(versions)
 
 
+def test_closing_leaves_nothing_for_a_loop_that_has_ended(shared_broker, caplog):
+    async def call_once():
+        async with shared_broker.client() as client:
+            await client.get_caller()
+
+    for _ in range(60):
+        asyncio.run(call_once())
+    assert not caplog.records
+
+
+async def test_closing_does_not_wait_for_a_silent_broker(shared_broker, proxy):
+    async with asyncio.timeout(5), waypost.Client(proxy.address, token=shared_broker.admin_token) as client:
+        await client.get_caller()
+        proxy.deaf = True
+
+
+def test_a_ca_file_with_no_certificate_is_refused_at_once(tmp_path):
+    waypost.generate_key().save(tmp_path / "key.pem")
+    with pytest.raises(ValueError, match="no PEM certificate"):
+        waypost.Client(ca_file=tmp_path / "key.pem")
+
+
 async def test_a_client_outlives_a_crash(waypost_broker):
     async with waypost_broker.client() as client:
         await client.register_schema({"type": "object"}, type="note_v1")
