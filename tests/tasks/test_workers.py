@@ -198,3 +198,19 @@ async def test_a_stopping_broker_releases_its_tasks_and_waiting_calls_carry_on_a
         events = await stage.events(first)
         assert states(events) == ["submitted", "working", "submitted", "working", "completed"]
         assert events[3].error.message == "The broker took the task back from its worker."
+
+
+async def test_a_task_submitted_as_its_agent_shuts_down_loses_no_attempt(broker, stage):
+    async def echo(task):
+        return task.input
+
+    name, tasks = await stage.agent(), []
+    for number in range(18):
+        agent = broker.agent(name)
+        agent.handler(echo)
+        async with agent:
+            submission = asyncio.create_task(stage.admin.submit_task(name, number, max_attempts=1))
+        tasks.append(await submission)
+    await stage.serve(name, echo)
+    ended = await asyncio.gather(*map(stage.ended, tasks))
+    assert [(task.state, task.output) for task in ended] == [("completed", number) for number in range(18)]

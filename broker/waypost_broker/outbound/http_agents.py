@@ -160,8 +160,7 @@ class _Endpoint:
 
     def _ended(self, attempt: tuple[str, int]) -> None:
         del self._calls[attempt]
-        # A lease that was being stored during `_activate` is a call over the limit, and is not replaced.
-        if self.active and self.worker.credit + len(self._calls) < self._settings.concurrency:
+        if self.active:
             self._agents.dispatcher.grant(self.worker, 1)
 
     async def _work(self, delivery: Delivery) -> None:

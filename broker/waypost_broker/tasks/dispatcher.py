@@ -113,7 +113,8 @@ class Dispatcher:
 
     def hand_over(self, claim: Claim, delivery: Delivery) -> None:
         worker = claim.worker
-        if worker.attached:
+        # A worker that drained meanwhile is about to hang up, which would count against the task.
+        if claim.drains == worker.drains:
             worker.attempts[delivery.task_id] = delivery.attempt
             self._holders[delivery.task_id] = worker
             worker.deliver(delivery)
