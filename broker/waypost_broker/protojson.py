@@ -113,8 +113,9 @@ def read_text(field: FieldDescriptor, text: str, label: str) -> Any:
 
 def unknown_name(what: str, name: str, known: Iterable[str], parent: str = "") -> InvalidRequest:
     name = name[:_MAX_ECHO_LENGTH]
-    nearest = difflib.get_close_matches(name.lower(), list(known), n=1, cutoff=0)
-    advice = f"Did you mean {nearest[0]}?" if nearest else "This request takes none."
+    names = list(known)
+    nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.7)
+    advice = f"Did you mean {nearest[0]}?" if nearest else f"It takes {', '.join(names) or 'none'}."
     return InvalidRequest(f"Unknown {what} {parent + name!r}. {advice}", field=parent + name)
 
 

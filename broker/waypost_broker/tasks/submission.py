@@ -68,8 +68,10 @@ class TaskSubmission:
         message = (
             admit_message(call, request.message, ROLE_USER, limits) if request.HasField("message") else None
         )
-        if (request.input and request.context_id) or not (request.input or request.context_id or message):
-            raise InvalidRequest("A task takes `input` or `context_id`, not both, or else only a `message`.")
+        if request.input and request.context_id:
+            raise InvalidRequest("A task takes `input` or `context_id`, not both.")
+        if not (request.input or request.context_id or message):
+            raise InvalidRequest("A task needs an `input`, a `context_id` or a `message`.")
         if not request.context_id and (task.pinned or task.write_output):
             raise checks.invalid("context_id", "is required with `context_version` or `write_output`")
         data = b""
