@@ -19,6 +19,11 @@ def seconds_until(moment: int) -> float:
     return max(0, moment - now()) / SECOND
 
 
+def moment(given: Timestamp) -> int:
+    """Kept within what a column holds."""
+    return min(max(given.seconds, 0), 2**40) * SECOND + given.nanos // 1000
+
+
 def timestamp(moment: int) -> Timestamp | None:
     """None for 0, which stands for "never"."""
     return Timestamp(seconds=moment // SECOND, nanos=moment % SECOND * 1000) if moment else None

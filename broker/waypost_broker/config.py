@@ -27,6 +27,10 @@ class Server(_Section, frozen=True):
     workers: _Count = 1
     dev: bool = False
     tls: Tls | None = None
+    public_url: str = ""
+    """Where clients reach the HTTP listener, with any proxy's prefix. The bound address if unset."""
+    public_grpc_address: str = ""
+    """The same for gRPC, as host:port."""
     keepalive_seconds: _Seconds = 15
     """How long an SSE stream stays silent."""
     heartbeat_seconds: _Seconds = 5
@@ -89,6 +93,11 @@ class HttpAgents(_Section, frozen=True):
     """For endpoints that come with an enrolment token. An administrator's may always be private."""
 
 
+class A2A(_Section, frozen=True):
+    default_agent: str = ""
+    """Gets the gRPC calls that name no tenant, and has its card at the root."""
+
+
 class Intent(_Section, frozen=True):
     description: str = ""
     steps: tuple[IntentStep, ...] = ("context_limit",)
@@ -119,6 +128,7 @@ class Config(_Section, frozen=True):
     limits: Limits = Limits()
     tasks: Tasks = Tasks()
     http_agents: HttpAgents = HttpAgents()
+    a2a: A2A = A2A()
     intents: dict[str, Intent] = field(default_factory=dict)
     """Added to the built-in intents, or in place of one with the same name."""
 

@@ -70,7 +70,8 @@ def scan(
     call: Call, raw: bytes, value: Any, exempt: Exemption | None = None, inside: tuple[str | int, ...] = ()
 ) -> None:
     if findings := find_secrets(value, raw):
-        refuse_secrets(call, (Finding((*inside, *path), kind) for path, kind in findings), exempt, "broker")
+        unexempt = (found for found in findings if not (exempt and exempt(found.path)))
+        refuse_secrets(call, (Finding((*inside, *path), kind) for path, kind in unexempt), None, "broker")
 
 
 def scan_text(call: Call, text: str, *path: str | int) -> None:

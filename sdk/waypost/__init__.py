@@ -33,9 +33,11 @@ __all__ = [
     "PrivateKey",
     "PublicKey",
     "Reject",
+    "Reply",
     "Schema",
     "SchemaComparison",
     "SchemaRegistration",
+    "Skill",
     "Task",
     "TaskEvent",
     "TaskInfo",
@@ -55,7 +57,7 @@ if TYPE_CHECKING:
     from waypost._blocking import BlockingClient
     from waypost._client import Client
     from waypost._content import Artifact, ArtifactChunk, Content, Message, Part
-    from waypost._outcomes import AuthRequired, InputRequired, PermanentFailure, Reject
+    from waypost._outcomes import AuthRequired, InputRequired, PermanentFailure, Reject, Reply
     from waypost._records import (
         AgentInfo,
         Caller,
@@ -72,6 +74,7 @@ if TYPE_CHECKING:
         Schema,
         SchemaComparison,
         SchemaRegistration,
+        Skill,
         TaskEvent,
         TaskInfo,
         TaskState,

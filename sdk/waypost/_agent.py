@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 from waypost._attempt import AsyncHandler, as_async
 from waypost._client import Client
+from waypost._records import Skill
 from waypost._registry_calls import RegistryCalls
 from waypost._session import Session
 from waypost._task import BlockingTask, Task
@@ -22,8 +23,8 @@ H = TypeVar("H", bound=Callable[[Task], Awaitable[Any]] | Callable[[BlockingTask
 class Agent:
     """Registers itself, then runs its handler on up to `concurrency` tasks at a time.
 
-    `accepts`, `returns` and `fallback_schema` name published schemas. Left out, they and `description` stay
-    as they are registered. The connection's arguments are those of `Client`, except that with both a key
+    `accepts`, `returns` and `fallback_schema` name published schemas. Left out, they and the other settings
+    stay as they are registered. The connection's arguments are those of `Client`, except that with both a key
     and a token, the token serves to register a key that the broker does not know yet.
     """
 
@@ -35,6 +36,8 @@ class Agent:
         returns: str | None = None,
         fallback_schema: str | None = None,
         description: str | None = None,
+        skills: Sequence[Skill] | None = None,
+        require_signatures: bool | None = None,
         concurrency: int = 8,
         grace_seconds: float = 20,
         address: str | None = None,
@@ -57,6 +60,8 @@ class Agent:
             "output_schema": returns,
             "fallback_schema": fallback_schema,
             "description": description,
+            "skills": skills,
+            "require_signatures": require_signatures,
         }
         self._concurrency = concurrency
         self._grace_seconds = grace_seconds

@@ -9,14 +9,15 @@ from typing import Any
 
 from waypost import _refusals
 from waypost._client import Client
+from waypost._content import Message
 from waypost._lease import Lease
-from waypost._outcomes import AuthRequired, InputRequired, PermanentFailure, Reject
+from waypost._outcomes import AuthRequired, InputRequired, PermanentFailure, Reject, Reply
 from waypost._secrets import find_in_text
 from waypost._session import log
 from waypost._task import BlockingTask, Task
 from waypost.errors import LeaseLost, WaypostError
 from waypost.v1.session_pb2 import Delivery
-from waypost.v1.tasks_pb2 import Completion, Failure
+from waypost.v1.tasks_pb2 import RESULT_FORM_MESSAGE, Completion, Failure
 
 AsyncHandler = Callable[[Task], Awaitable[Any]]
 
@@ -63,6 +64,11 @@ class Attempt:
                 raise
             log.exception("task %s: attempt %d failed", delivery.task_id, delivery.attempt)
             return {"fail": _failure(f"{type(error).__name__}: {error}", permanent=False)}
+        if isinstance(output, Message):
+            return {"complete": Completion(message=await client._message(output))}
+        if isinstance(output, Reply):
+            message = await client._message(output.content)
+            return {"complete": Completion(message=message, result_form=RESULT_FORM_MESSAGE)}
         document = await client._document(output, output_agent_type=delivery.agent_type)
         return {"complete": Completion(output=document)}
 

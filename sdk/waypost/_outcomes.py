@@ -1,6 +1,15 @@
-"""What a handler raises to end its attempt without an output. Any other exception is retried."""
+"""How a handler ends its attempt without an output. Any other exception is retried."""
+
+from dataclasses import dataclass
 
 from waypost._content import Content, Message
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """Returned by a handler: completes the task with a message, which an A2A caller gets in its place."""
+
+    content: Content | Message
 
 
 class _Pause(Exception):

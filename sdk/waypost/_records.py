@@ -1,6 +1,7 @@
 """What calls return. Each field is the proto field of the same name, as a Python value."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
@@ -120,6 +121,20 @@ class Intent:
 
 
 @dataclass(frozen=True, slots=True)
+class Skill:
+    """One thing that an agent can do, as search, routing and its A2A card show it."""
+
+    skill_id: str
+    description: str = ""
+    _: KW_ONLY
+    name: str = ""
+    tags: Sequence[str] = ()
+    examples: Sequence[str] = ()
+    input_modes: Sequence[str] = ()
+    output_modes: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class AgentInfo:
     """An agent's registration."""
 
@@ -133,6 +148,11 @@ class AgentInfo:
     allowed_callers: tuple[str, ...]
     grants: tuple[str, ...]
     timeout_seconds: float
+    skills: tuple[Skill, ...]
+    input_modes: tuple[str, ...]
+    output_modes: tuple[str, ...]
+    require_signatures: bool
+    allow_repeated_message_ids: bool
     created_at: datetime
     updated_at: datetime
 
@@ -205,6 +225,9 @@ class TaskInfo:
     output_version: int
     input_hash: str
     output_hash: str
+    conversation_id: str
+    skill: str
+    schema_id: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from waypost._calls import Calls, Rpc, emptied, names
 from waypost._reading import enum_number, read
-from waypost._records import AgentInfo, Caller, Credential, Intent, LogVerification, NewToken
+from waypost._records import AgentInfo, Caller, Credential, Intent, LogVerification, NewToken, Skill
 from waypost.keys import PublicKey, load_public_key
 from waypost.v1 import agents_pb2, audit_pb2, intents_pb2
 from waypost.v1 import credentials_pb2 as pb
@@ -37,6 +37,11 @@ class RegistryCalls(Calls):
         allowed_callers: Sequence[str] | None = None,
         grants: Sequence[str] | None = None,
         timeout_seconds: float | None = None,
+        skills: Sequence[Skill] | None = None,
+        input_modes: Sequence[str] | None = None,
+        output_modes: Sequence[str] | None = None,
+        require_signatures: bool | None = None,
+        allow_repeated_message_ids: bool | None = None,
         idempotency_key: str = "",
     ) -> AgentInfo:
         """Register an agent or change it. None keeps a setting, and an empty value clears it."""
@@ -51,6 +56,11 @@ class RegistryCalls(Calls):
             allowed_callers=names(allowed_callers),
             grants=names(grants),
             timeout_seconds=timeout_seconds or 0,
+            skills=map(_write_skill, skills or ()),
+            input_modes=names(input_modes),
+            output_modes=names(output_modes),
+            require_signatures=bool(require_signatures),
+            allow_repeated_message_ids=bool(allow_repeated_message_ids),
             clear=emptied(
                 description=description,
                 endpoint=endpoint,
@@ -60,6 +70,11 @@ class RegistryCalls(Calls):
                 allowed_callers=allowed_callers,
                 grants=grants,
                 timeout_seconds=timeout_seconds,
+                skills=skills,
+                input_modes=input_modes,
+                output_modes=output_modes,
+                require_signatures=require_signatures,
+                allow_repeated_message_ids=allow_repeated_message_ids,
             ),
             idempotency_key=idempotency_key,
         )
@@ -138,6 +153,18 @@ class RegistryCalls(Calls):
     async def verify_log(self, *, timeout: float = 3600) -> LogVerification:
         """Check the hash chains of the whole event log, which takes as long as the log is."""
         return read(LogVerification, await self._call(_VERIFY_LOG, audit_pb2.VerifyLogRequest(), timeout))
+
+
+def _write_skill(skill: Skill) -> agents_pb2.Skill:
+    return agents_pb2.Skill(
+        skill_id=skill.skill_id,
+        name=skill.name,
+        description=skill.description,
+        tags=names(skill.tags),
+        examples=names(skill.examples),
+        input_modes=names(skill.input_modes),
+        output_modes=names(skill.output_modes),
+    )
 
 
 def _pem(public_key: PublicKey | str) -> str:

@@ -36,10 +36,19 @@ class _Facts:
         self.submitted_by: str = delivery.submitted_by
         self.metadata: dict[str, Any] | None = _json.decode(delivery.metadata)
         self.trace_id: str = delivery.trace_id
+        self.conversation_id: str = delivery.conversation_id
+        """Groups related tasks. The submitter chooses it, so key anything private on `submitted_by` too."""
+        self.skill: str = delivery.skill
+        self.accepted_output_modes: tuple[str, ...] = tuple(delivery.accepted_output_modes)
 
     @property
     def deadline(self) -> datetime:
         return self._lease.delivery.deadline.ToDatetime(UTC)
+
+    @property
+    def text(self) -> str:
+        """The text of the message that the task began with."""
+        return self.messages[0].text if self.messages and self.messages[0].role == "user" else ""
 
     @property
     def answer(self) -> Message | None:

@@ -3,12 +3,12 @@
 import dataclasses
 import math
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any, Literal
 
 from waypost import _json
-from waypost._calls import Calls, Rpc
+from waypost._calls import Calls, Rpc, names
 from waypost._content import Content, Message
 from waypost._reading import enum_number, read
 from waypost._records import Execution, TaskEvent, TaskInfo, TaskState
@@ -39,6 +39,10 @@ class TaskCalls(Calls):
         deadline_seconds: float = 0,
         max_attempts: int = 0,
         metadata: dict[str, Any] | None = None,
+        skill: str = "",
+        schema_id: str = "",
+        conversation_id: str = "",
+        accepted_output_modes: Sequence[str] = (),
         intent: str = "",
         idempotency_key: str = "",
     ) -> TaskInfo:
@@ -53,6 +57,10 @@ class TaskCalls(Calls):
             deadline_seconds=deadline_seconds,
             max_attempts=max_attempts,
             metadata=_json.encode_optional(metadata),
+            skill=skill,
+            schema_id=schema_id,
+            conversation_id=conversation_id,
+            accepted_output_modes=names(accepted_output_modes),
             intent=intent,
             idempotency_key=idempotency_key,
         )
@@ -99,11 +107,19 @@ class TaskCalls(Calls):
                 raise TimeoutError(f"task {task_id} is still {read(TaskInfo, task).state} after {timeout} s")
 
     def list_tasks(
-        self, *, agent_type: str = "", context_id: str = "", state: TaskState | None = None
+        self,
+        *,
+        agent_type: str = "",
+        context_id: str = "",
+        conversation_id: str = "",
+        state: TaskState | None = None,
     ) -> AsyncGenerator[TaskInfo, None]:
         """Tasks without their content, newest first."""
         request = pb.ListTasksRequest(
-            agent_type=agent_type, context_id=context_id, state=enum_number(pb.TaskState.DESCRIPTOR, state)
+            agent_type=agent_type,
+            context_id=context_id,
+            conversation_id=conversation_id,
+            state=enum_number(pb.TaskState.DESCRIPTOR, state),
         )
         return self._list(_LIST, request, "tasks", TaskInfo)
 

@@ -77,6 +77,12 @@ class InvalidSignature(Unauthenticated):
     reason = "INVALID_SIGNATURE"
 
 
+class SignatureRequired(Unauthenticated):
+    """The agent takes work only from signed calls, and this one has a token or nothing."""
+
+    reason = "SIGNATURE_REQUIRED"
+
+
 class Replayed(Unauthenticated):
     """This signed request was seen before. Sign it again with a new nonce."""
 
@@ -184,6 +190,14 @@ class TooLarge(WaypostError):
     reason = "TOO_LARGE"
     http_status = 413
     grpc_code = StatusCode.RESOURCE_EXHAUSTED
+
+
+class UnsupportedMediaType(WaypostError):
+    """A part of the message has a media type that the agent does not take."""
+
+    reason = "UNSUPPORTED_MEDIA_TYPE"
+    http_status = 415
+    grpc_code = StatusCode.INVALID_ARGUMENT
 
 
 class UnacceptableData(WaypostError):

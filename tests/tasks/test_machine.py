@@ -7,6 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from tests.tasks.support import TERMINAL, piece, say
 from waypost import errors
+from waypost.v1.tasks_pb2 import TaskEvent
 from waypost_broker import clock
 from waypost_broker.config import Tasks
 from waypost_broker.store.rows import TaskRow
@@ -93,7 +94,7 @@ class TaskLife(RuleBasedStateMachine):
     def end(self, state):
         allowed = self.state in (UNFINISHED if state in ("failed", "canceled") else ("working",))
         if state == "completed":
-            self.apply(allowed, lambda s: s.complete(b"1", None, 0, ""), state)
+            self.apply(allowed, lambda s: s.complete(TaskEvent(output=b"1"), 0, ""), state)
         else:
             self.apply(allowed, lambda s: s.end(state, ERROR), state)
 

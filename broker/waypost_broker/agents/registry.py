@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from waypost.errors import AlreadyExists, NotFound, PermissionDenied, SchemaNotAccepted
 from waypost.v1 import agents_pb2 as pb
 from waypost_broker import checks, clock, payloads
-from waypost_broker.agents import keys
+from waypost_broker.agents import keys, media, skills
 from waypost_broker.config import Config
 from waypost_broker.gate.call import Call, Caller
 from waypost_broker.gate.tethers import check_usable
@@ -21,7 +21,17 @@ from waypost_broker.store.store import Store
 
 DEFAULT_TIMEOUT_SECONDS = 60.0
 
-_OWN_FIELDS = ("description", "supported_schemas", "output_schema", "fallback_schema")
+_OWN_FIELDS = (
+    "description",
+    "supported_schemas",
+    "output_schema",
+    "fallback_schema",
+    "skills",
+    "input_modes",
+    "output_modes",
+    "require_signatures",
+    "allow_repeated_message_ids",
+)
 _ENROLMENT_FIELDS = (*_OWN_FIELDS, "endpoint", "timeout_seconds", "allowed_callers")
 _FIELDS = (*_ENROLMENT_FIELDS, "grants")
 
@@ -32,12 +42,6 @@ async def find_agent(store: Store, tenant: str, agent_type: str) -> AgentRow:
     if agent := await store.cached(AgentRow, tenant, checks.required(agent_type, "agent_type")):
         return agent
     raise NotFound(f"There is no agent {checks.quoted(agent_type)}.")
-
-
-def check_may_call(caller: Caller, agent: AgentRow) -> None:
-    allowed = agent.allowed_callers
-    if allowed and not caller.is_admin and caller.name not in allowed and "*" not in allowed:
-        raise PermissionDenied(f"{caller.name} is not among the allowed callers of {agent.agent_type}.")
 
 
 class AgentService:
@@ -124,6 +128,11 @@ class AgentService:
             "timeout_seconds": checks.within(request.timeout_seconds, "timeout_seconds", 86400),
             "allowed_callers": checks.principals(request.allowed_callers, "allowed_callers"),
             "grants": checks.few(request.grants, "grants"),
+            "skills": skills.admit(call, request.skills),
+            "input_modes": media.admit(request.input_modes, "input_modes"),
+            "output_modes": media.admit(request.output_modes, "output_modes"),
+            "require_signatures": int(request.require_signatures),
+            "allow_repeated_message_ids": int(request.allow_repeated_message_ids),
         }
 
     async def _authorise(self, caller: Caller, agent: AgentRow, changed: dict[str, Any]) -> Change:
@@ -131,7 +140,10 @@ class AgentService:
         if caller.is_admin:
             return Change()
         permitted = _OWN_FIELDS if agent.revision else _ENROLMENT_FIELDS
-        if refused := [field for field in changed if field not in permitted]:
+        refused = [field for field in changed if field not in permitted]
+        if agent.require_signatures and "require_signatures" in changed:
+            refused.append("require_signatures back")
+        if refused:
             raise PermissionDenied(f"Only an administrator may set {', '.join(refused)}.")
         if caller.role != "enrolment":
             return Change()
@@ -180,4 +192,9 @@ def _view(agent: AgentRow, active: set[str]) -> pb.Agent:
         timeout_seconds=agent.timeout_seconds or DEFAULT_TIMEOUT_SECONDS,
         created_at=clock.timestamp(agent.created_at),
         updated_at=clock.timestamp(agent.updated_at),
+        skills=skills.declared(agent),
+        input_modes=agent.input_modes,
+        output_modes=agent.output_modes,
+        require_signatures=bool(agent.require_signatures),
+        allow_repeated_message_ids=bool(agent.allow_repeated_message_ids),
     )

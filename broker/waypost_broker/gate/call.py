@@ -29,6 +29,8 @@ class Caller(Struct, frozen=True, gc=False):
     """An agent type, `user:NAME` or `system:broker`."""
     role: str
     credential_id: str = ""
+    signs: bool = False
+    """Whether its credential is a key."""
 
     @property
     def is_admin(self) -> bool:
@@ -94,6 +96,8 @@ class Call(Struct):
     nonce: Nonce | None = None
     keys: tuple[str, ...] = ()
     """The idempotency keys."""
+    message_key: str = ""
+    """The one of them that stands for a message id."""
     fingerprint: bytes = b""
     receipt_seconds: float = 0
     committed: bool = False
@@ -102,6 +106,9 @@ class Call(Struct):
     @property
     def trace_id(self) -> str:
         return self.arrival.trace_id
+
+    def forget_message_id(self) -> None:
+        self.keys = tuple(key for key in self.keys if key != self.message_key)
 
     async def commit(self, change: Change, response: Message) -> None:
         """Store the call's change with its nonce, and the response for a repeat to get. Raises Conflict."""

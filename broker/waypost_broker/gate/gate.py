@@ -141,9 +141,11 @@ class Gate:
             keys = (checks.text(key, "idempotency_key", _MAX_KEY_LENGTH),)
             request.idempotency_key = ""
         if method.takes_message and (message_id := request.message.message_id):
-            # Scoped to the task that it answers, if any. No header can hold the line break.
-            task_id = checks.text(getattr(request, "task_id", ""), "task_id", _MAX_KEY_LENGTH)
-            keys += (f"{task_id}\n{checks.text(message_id, 'message_id', _MAX_KEY_LENGTH)}",)
+            # Scoped to the task or the agent that it is for. No header can hold the line break.
+            field = "task_id" if hasattr(request, "task_id") else "agent_type"
+            scope = checks.text(getattr(request, field), field, _MAX_KEY_LENGTH)
+            call.message_key = f"{scope}\n{checks.text(message_id, 'message_id', _MAX_KEY_LENGTH)}"
+            keys += (call.message_key,)
         if keys:
             call.keys = tuple(dict.fromkeys(keys))
             call.fingerprint = blake2b(

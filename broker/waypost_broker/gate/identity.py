@@ -113,4 +113,4 @@ def _caller(credential: CredentialRow) -> Caller:
     check_usable(credential)
     role = _ROLES[credential.kind]
     name = f"enrolment:{credential.credential_id}" if role == "enrolment" else credential.principal
-    return Caller(credential.tenant, name, role, credential.credential_id)
+    return Caller(credential.tenant, name, role, credential.credential_id, credential.kind == "key")

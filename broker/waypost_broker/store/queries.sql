@@ -123,9 +123,34 @@ SELECT {tasks} FROM tasks WHERE tenant = :tenant
 AND task_id < :before
 AND agent_type = :agent_type
 AND context_id = :context_id AND context_id <> ''
+AND conversation_id = :conversation_id
+AND owner = :owner
 AND state = :state
+AND updated_at >= :updated_since
 AND :viewer IN (owner, agent_type)
 ORDER BY task_id DESC LIMIT :limit
+
+-- name: list_updated_tasks
+SELECT {tasks} FROM tasks WHERE tenant = :tenant
+AND updated_at <= :before_time AND (updated_at < :before_time OR task_id < :before)
+AND agent_type = :agent_type
+AND context_id = :context_id AND context_id <> ''
+AND conversation_id = :conversation_id
+AND owner = :owner
+AND state = :state
+AND updated_at >= :updated_since
+AND :viewer IN (owner, agent_type)
+ORDER BY updated_at DESC, task_id DESC LIMIT :limit
+
+-- name: count_tasks
+SELECT count(*) FROM tasks WHERE tenant = :tenant
+AND agent_type = :agent_type
+AND context_id = :context_id AND context_id <> ''
+AND conversation_id = :conversation_id
+AND owner = :owner
+AND state = :state
+AND updated_at >= :updated_since
+AND :viewer IN (owner, agent_type)
 
 -- name: ready_tasks
 SELECT {tasks} FROM tasks

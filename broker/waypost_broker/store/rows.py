@@ -115,10 +115,18 @@ class AgentRow(Row):
     fallback_schema: str = ""
     allowed_callers: tuple[str, ...] = ()
     grants: tuple[str, ...] = ()
+    skills: bytes = b""
+    """See `agents.skills`."""
+    input_modes: tuple[str, ...] = ()
+    output_modes: tuple[str, ...] = ()
+    require_signatures: int = 0
+    allow_repeated_message_ids: int = 0
+    card: bytes = b""
+    """The serialised A2A card of the server that does its work, if one does."""
 
     def weight(self) -> int:
         names = len(self.supported_schemas) + len(self.allowed_callers) + len(self.grants)
-        return 700 + len(self.description) + 100 * names
+        return 700 + len(self.description) + len(self.skills) + len(self.card) + 100 * names
 
 
 class Presence(Row):
@@ -226,6 +234,10 @@ class TaskRow(Row):
     output_version: int = 0
     input_hash: str = ""
     output_hash: str = ""
+    conversation_id: str = ""
+    skill: str = ""
+    schema_id: str = ""
+    accepted_output_modes: tuple[str, ...] = ()
 
     def weight(self) -> int:
         return 900 + len(self.metadata) + len(self.error) + 100 * len(self.open_artifacts)

@@ -1,16 +1,27 @@
 """Checks what callers and agents say in messages and artifacts."""
 
 import secrets
+from collections.abc import Iterable
 
 from waypost.errors import TooLarge
-from waypost.v1.messages_pb2 import Artifact, Message, Role
+from waypost.v1.messages_pb2 import Artifact, Message, Part, Role
 from waypost_broker import checks, payloads
 from waypost_broker.config import Limits
 from waypost_broker.gate.call import Call
+from waypost_broker.payloads import Exemption
 
 
-def admit_message(call: Call, message: Message, role: Role.ValueType, limits: Limits) -> Message:
-    _admit_parts(call, message, "message", limits)
+def lone_data(parts: Iterable[Part]) -> bytes:
+    """The data part, if there is exactly one."""
+    found = [part.data for part in parts if part.HasField("data")]
+    return found[0] if len(found) == 1 else b""
+
+
+def admit_message(
+    call: Call, message: Message, role: Role.ValueType, limits: Limits, exempt: Exemption | None = None
+) -> Message:
+    """`exempt` judges the paths within a data part."""
+    _admit_parts(call, message, "message", limits, exempt)
     message.role = role
     message.message_id = checks.text(message.message_id, "message_id", 255) or f"msg_{secrets.token_hex(12)}"
     return message
@@ -22,7 +33,9 @@ def admit_artifact(call: Call, artifact: Artifact, limits: Limits) -> None:
     payloads.scan_text(call, artifact.description, "artifact", "description")
 
 
-def _admit_parts(call: Call, holder: Message | Artifact, field: str, limits: Limits) -> None:
+def _admit_parts(
+    call: Call, holder: Message | Artifact, field: str, limits: Limits, exempt: Exemption | None = None
+) -> None:
     if holder.ByteSize() > limits.document_bytes:
         message = f"The {field} is over {limits.document_bytes} bytes. Send an artifact in chunks."
         raise TooLarge(message, limit="document_bytes", maximum=limits.document_bytes)
@@ -37,7 +50,7 @@ def _admit_parts(call: Call, holder: Message | Artifact, field: str, limits: Lim
         match kind := part.WhichOneof("content"):
             case "data":
                 part.data, value = payloads.parse(part.data, f"{field}.parts[{index}].data", limits)
-                payloads.scan(call, part.data, value, inside=(field, "parts", index, "data"))
+                payloads.scan(call, part.data, value, exempt, inside=(field, "parts", index, "data"))
             case "text" | "url":
                 payloads.scan_text(call, getattr(part, kind), field, "parts", index, kind)
             case None:

@@ -32,38 +32,50 @@ class Handoff:
         self._store = store
         self._schemas = schemas
 
-    async def accepted(self, agent: AgentRow) -> list[Schema]:
+    async def _accepted(self, agent: AgentRow) -> list[Schema]:
         """The fallback schema is last, so that data which fits a newer one is left as it is."""
         names = [name for name in agent.supported_schemas if name != agent.fallback_schema]
         return [
             await self._schemas.get(agent.tenant, name) for name in (*names, agent.fallback_schema) if name
         ]
 
-    async def from_data(self, agent: AgentRow, data: bytes) -> Input:
-        if not (schemas := await self.accepted(agent)):
+    async def named_schema(self, agent: AgentRow, name: str) -> str:
+        """The id of the schema that a submitter names."""
+        schema_id = (await self._schemas.get(agent.tenant, name)).row.schema_id
+        _check_accepts(agent, schema_id)
+        return schema_id
+
+    async def exemption(self, agent: AgentRow, schema_id: str) -> payloads.Exemption:
+        """Tells the fields of an input that may hold a credential."""
+        schemas = await self._candidates(agent, schema_id)
+        return lambda path: any(schema.validator.allows_secret(path) for schema in schemas)
+
+    async def _candidates(self, agent: AgentRow, schema_id: str) -> list[Schema]:
+        if not schema_id:
+            return await self._accepted(agent)
+        _check_accepts(agent, schema_id)
+        return [await self._schemas.get(agent.tenant, schema_id)]
+
+    async def from_data(self, agent: AgentRow, data: bytes, schema_id: str) -> Input:
+        if not (schemas := await self._candidates(agent, schema_id)):
             return Input(data)
         value = msgspec.json.decode(data)
         closest = min(schemas, key=lambda schema: len(schema.validator.violations(value)))
         closest.validate(value, f"input for {agent.agent_type}")
         return await self._upgraded(agent, Input(data, closest.row.schema_id))
 
-    async def from_context(self, agent: AgentRow, context: ContextRow, data: bytes) -> Input:
-        if agent.supported_schemas and context.schema_id not in (
-            *agent.supported_schemas,
-            agent.fallback_schema,
-        ):
-            raise SchemaNotAccepted(
-                f"{agent.agent_type} accepts {', '.join(agent.supported_schemas)}, not {context.schema_id}.",
-                schema_id=context.schema_id,
-                supported_schemas=list(agent.supported_schemas),
-            )
+    async def from_context(self, agent: AgentRow, context: ContextRow, data: bytes, schema_id: str) -> Input:
+        if schema_id not in ("", context.schema_id):
+            message = f"The context's schema is {context.schema_id}, not {schema_id}."
+            raise SchemaNotAccepted(message, schema_id=context.schema_id)
+        _check_accepts(agent, context.schema_id)
         return await self._upgraded(agent, Input(data, context.schema_id, context))
 
     async def _upgraded(self, agent: AgentRow, given: Input) -> Input:
         if given.schema_id != agent.fallback_schema:
             return given
         refusals = []
-        for target in reversed((await self.accepted(agent))[:-1]):
+        for target in reversed((await self._accepted(agent))[:-1]):
             data = payloads.encode(fill_defaults(target.json_schema, payloads.decode_exactly(given.data)))
             try:
                 target.validate(msgspec.json.decode(data), "data, with defaults filled in,")
@@ -86,9 +98,9 @@ class Handoff:
             context = rules.alive(found, task.context_id)
             if task.pinned:
                 rules.check_version(context, task.context_version)
-            given = await self.from_context(agent, context, data)
+            given = await self.from_context(agent, context, data, task.schema_id)
         else:
-            given = await self.from_data(agent, turns[0].input or b"null")
+            given = await self.from_data(agent, turns[0].input or b"null", task.schema_id)
         saved = await self._store.get(Checkpoint, task.tenant, task.task_id) if task.attempt else None
         messages = [turn.message for turn in turns if turn.HasField("message")]
         return self.lease(step, given, messages, saved.data if saved else b"")
@@ -114,4 +126,16 @@ class Handoff:
             submitted_by=task.owner,
             metadata=task.metadata,
             trace_id=task.trace_id,
+            conversation_id=task.conversation_id,
+            skill=task.skill,
+            accepted_output_modes=task.accepted_output_modes,
+        )
+
+
+def _check_accepts(agent: AgentRow, schema_id: str) -> None:
+    if agent.supported_schemas and schema_id not in (*agent.supported_schemas, agent.fallback_schema):
+        raise SchemaNotAccepted(
+            f"{agent.agent_type} accepts {', '.join(agent.supported_schemas)}, not {schema_id}.",
+            schema_id=schema_id,
+            supported_schemas=list(agent.supported_schemas),
         )

@@ -100,10 +100,9 @@ class Step:
         self.task.ready_at = self.now
         self._move("submitted", TaskEvent(message=answer))
 
-    def complete(self, output: bytes, message: Message | None, output_version: int, output_hash: str) -> None:
+    def complete(self, result: TaskEvent, output_version: int, output_hash: str) -> None:
         self.task.output_version, self.task.output_hash = output_version, output_hash
-        content = TaskEvent(output=output, message=message)
-        self._move("completed", content, context_version=output_version, output_hash=output_hash)
+        self._move("completed", result, context_version=output_version, output_hash=output_hash)
 
     def end(self, state: str, error: Error, retry_at: int = 0) -> None:
         self.task.error = error.SerializeToString()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import AsyncGenerator
 
 import msgspec
@@ -9,7 +10,7 @@ import msgspec
 from waypost.errors import StaleVersion, TaskFailed
 from waypost.v1 import tasks_pb2 as pb
 from waypost.v1.errors_pb2 import Error
-from waypost_broker import checks
+from waypost_broker import checks, clock
 from waypost_broker.gate.call import Call
 from waypost_broker.hub import Hub, read_page
 from waypost_broker.store.rows import TaskRow
@@ -18,6 +19,7 @@ from waypost_broker.tasks import machine, views
 from waypost_broker.tasks.machine import PAUSED, TERMINAL
 
 _SETTLED = TERMINAL | PAUSED
+_PAGE_TOKEN = re.compile(r"((?P<time>[0-9]{1,18})-(?P<task_id>task_[0-9a-f]{28}))?")
 _STATE_NAMES = {number: state for state, number in views.STATES.items()}
 
 
@@ -33,13 +35,16 @@ class TaskReads:
                 async with asyncio.timeout(seconds):
                     task = await self._settled(call, request.task_id)
         task = task or await self._read(call, request.task_id)
+        through = checks.within(request.as_of_event, "as_of_event", task.last_event) or task.last_event
         content, after = views.Content(task), 0
-        while after < task.last_event:
-            limit = min(500, task.last_event - after)
+        while after < through:
+            limit = min(500, through - after)
             events = await read_page(self._store, task.tenant, machine.subject(task.task_id), after, limit)
             for event in events:
                 content.add(event)
             after = events[-1].number
+        if through < task.last_event:
+            content.rewind_to(events[-1])
         return content.task()
 
     async def output(self, call: Call, task_id: str) -> tuple[TaskRow, bytes]:
@@ -65,19 +70,32 @@ class TaskReads:
 
     async def list_tasks(self, call: Call, request: pb.ListTasksRequest) -> pb.ListTasksResponse:
         size = checks.page_size(request)
+        scope = {
+            "tenant": call.caller.tenant,
+            "agent_type": request.agent_type or None,
+            "context_id": request.context_id or None,
+            "conversation_id": request.conversation_id or None,
+            "owner": request.submitted_by or None,
+            "state": _STATE_NAMES.get(checks.within(request.state, "state", len(_STATE_NAMES))),
+            "updated_since": clock.moment(request.updated_since) or None,
+            "viewer": call.caller.viewer,
+        }
+        by_update = checks.within(request.order, "order", pb.TASK_ORDER_UPDATED)
+        if not (place := _PAGE_TOKEN.fullmatch(request.page_token)):
+            raise checks.invalid("page_token", "is not one that this broker gave out")
         rows = await self._store.rows(
             TaskRow,
-            "list_tasks",
-            tenant=call.caller.tenant,
-            before=request.page_token or None,
-            agent_type=request.agent_type or None,
-            context_id=request.context_id or None,
-            state=_STATE_NAMES.get(checks.within(request.state, "state", len(_STATE_NAMES))),
-            viewer=call.caller.viewer,
+            "list_updated_tasks" if by_update else "list_tasks",
+            before=place["task_id"],
+            before_time=place["time"] and int(place["time"]),
             limit=size + 1,
+            **scope,
         )
-        rows, token = checks.page(rows, size, lambda row: row.task_id, TaskRow.weight)
-        return pb.ListTasksResponse(tasks=map(views.outline, rows), next_page_token=token)
+        rows, token = checks.page(rows, size, lambda row: f"{row.updated_at}-{row.task_id}", TaskRow.weight)
+        page = pb.ListTasksResponse(tasks=map(views.outline, rows), next_page_token=token)
+        if request.count:
+            [(page.total,)] = await self._store.fetch("count_tasks", **scope)
+        return page
 
     async def watch_task(
         self, call: Call, request: pb.WatchTaskRequest

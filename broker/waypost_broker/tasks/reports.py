@@ -8,6 +8,8 @@ from waypost.errors import PermissionDenied, Unavailable, WaypostError
 from waypost.v1 import tasks_pb2 as pb
 from waypost.v1.messages_pb2 import ROLE_AGENT, ROLE_USER
 from waypost_broker import checks, payloads
+from waypost_broker.agents import skills
+from waypost_broker.agents.callers import admit_caller, check_signs
 from waypost_broker.agents.registry import find_agent
 from waypost_broker.config import Config
 from waypost_broker.contexts import rules
@@ -33,6 +35,10 @@ class TaskReports:
     async def cancel_task(self, call: Call, request: pb.CancelTaskRequest) -> pb.Task:
         async def decide(step: Step) -> pb.Task:
             _check_is(call, step.task.owner, "submitter")
+            if not call.caller.is_admin:
+                check_signs(
+                    call.caller, await find_agent(self._store, step.task.tenant, step.task.agent_type)
+                )
             if step.task.state == "canceled":
                 return views.outline(step.before)
             step.end(
@@ -47,6 +53,9 @@ class TaskReports:
 
         async def decide(step: Step) -> pb.Task:
             _check_is(call, step.task.owner, "submitter")
+            agent = await find_agent(self._store, step.task.tenant, step.task.agent_type)
+            admit_caller(call, agent)
+            skills.check_takes(agent, step.task.skill, answer)
             step.resume(answer)
             step.check_room(self._limits)
             return views.outline(step.task)
@@ -127,8 +136,12 @@ class TaskReports:
         message = None
         if completion.HasField("message"):
             message = admit_message(call, completion.message, ROLE_AGENT, self._limits)
+        form = checks.within(completion.result_form, "result_form", pb.RESULT_FORM_MESSAGE)
+        if form == pb.RESULT_FORM_MESSAGE:
+            checks.required(message, "message")
         version = await self._write_output(call, step, output) if task.write_output else 0
-        step.complete(output, message, version, sha256(output).hexdigest() if task.record_hashes else "")
+        result = pb.TaskEvent(output=output, message=message, result_form=form)
+        step.complete(result, version, sha256(output).hexdigest() if task.record_hashes else "")
 
     async def _write_output(self, call: Call, step: Step, output: bytes) -> int:
         task = step.task

@@ -9,7 +9,9 @@ from waypost.errors import InvalidRequest, Unavailable
 from waypost.v1 import tasks_pb2 as pb
 from waypost.v1.messages_pb2 import ROLE_USER, Message
 from waypost_broker import checks, clock, metrics, payloads
-from waypost_broker.agents.registry import check_may_call, find_agent
+from waypost_broker.agents import media, skills
+from waypost_broker.agents.callers import admit_caller
+from waypost_broker.agents.registry import find_agent
 from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Config
 from waypost_broker.contexts import rules
@@ -19,7 +21,7 @@ from waypost_broker.store.change import Conflict
 from waypost_broker.store.rows import AgentRow, ContextRow, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import views
-from waypost_broker.tasks.content import admit_message
+from waypost_broker.tasks.content import admit_message, lone_data
 from waypost_broker.tasks.dispatcher import Dispatcher
 from waypost_broker.tasks.handoff import Handoff, Input
 from waypost_broker.tasks.ledger import Ledger
@@ -59,33 +61,23 @@ class TaskSubmission:
         )
 
     async def submit_task(self, call: Call, request: pb.SubmitTaskRequest) -> pb.Task:
-        limits = self._config.limits
         agent = await self._agent(call, request)
         task = self._draft(
             call, request, checks.within(request.deadline_seconds, "deadline_seconds", 30 * _DAY) or _DAY
         )
-        task.metadata = payloads.metadata(call, request.metadata, limits)
-        message = (
-            admit_message(call, request.message, ROLE_USER, limits) if request.HasField("message") else None
+        task.metadata = payloads.metadata(call, request.metadata, self._config.limits)
+        task.skill = request.skill and skills.find(agent, request.skill).skill_id
+        task.conversation_id = (
+            checks.text(request.conversation_id, "conversation_id", 255) or task.conversation_id
         )
-        if request.input and request.context_id:
-            raise InvalidRequest("A task takes `input` or `context_id`, not both.")
-        if not (request.input or request.context_id or message):
-            raise InvalidRequest("A task needs an `input`, a `context_id` or a `message`.")
-        if not request.context_id and (task.pinned or task.write_output):
-            raise checks.invalid("context_id", "is required with `context_version` or `write_output`")
-        data = b""
-        if request.input:
-            data, value = payloads.parse(request.input, "input", limits)
-            schemas = await self._handoff.accepted(agent)
-            payloads.scan(
-                call, data, value, lambda path: any(s.validator.allows_secret(path) for s in schemas)
-            )
+        task.accepted_output_modes = media.admit(request.accepted_output_modes, "accepted_output_modes")
+        task.schema_id = request.schema_id and await self._handoff.named_schema(agent, request.schema_id)
+        data, message = await self._content(call, request, agent, task)
         while True:
             if request.context_id:
-                given = await self._context_input(call, request, agent)
+                given = await self._context_input(call, request, agent, task.schema_id)
             else:
-                given = await self._handoff.from_data(agent, data or b"null")
+                given = await self._handoff.from_data(agent, data or b"null", task.schema_id)
             if response := await self._start(call, task, given, data, message, waits=False):
                 assert isinstance(response, pb.Task)
                 return response
@@ -128,6 +120,29 @@ class TaskSubmission:
             output_version=task.output_version,
         )
 
+    async def _content(
+        self, call: Call, request: pb.SubmitTaskRequest, agent: AgentRow, task: TaskRow
+    ) -> tuple[bytes, Message | None]:
+        """The input and the message. With no other input, a message's lone data part is the input."""
+        limits, message = self._config.limits, request.message if request.HasField("message") else None
+        if request.input and request.context_id:
+            raise InvalidRequest("A task takes `input` or `context_id`, not both.")
+        if not (request.input or request.context_id or message):
+            raise InvalidRequest("A task needs an `input`, a `context_id` or a `message`.")
+        if not request.context_id and (task.pinned or task.write_output):
+            raise checks.invalid("context_id", "is required with `context_version` or `write_output`")
+        exempt, data = await self._handoff.exemption(agent, task.schema_id), b""
+        if request.input:
+            data, value = payloads.parse(request.input, "input", limits)
+            payloads.scan(call, data, value, exempt)
+        if message:
+            holds_input = not (data or request.context_id) and bool(lone_data(message.parts))
+            admit_message(call, message, ROLE_USER, limits, exempt if holds_input else None)
+            skills.check_takes(agent, task.skill, message)
+            if holds_input:
+                data = lone_data(message.parts)
+        return data, message
+
     def _cached(self, call: Call, agent: AgentRow, context: ContextRow) -> pb.ExecuteContextResponse | None:
         entry = self._outputs.get((agent.tenant, agent.agent_type, context.context_id, context.version))
         if entry and (
@@ -142,15 +157,16 @@ class TaskSubmission:
 
     async def _agent(self, call: Call, request: _Request) -> AgentRow:
         agent = await find_agent(self._store, call.caller.tenant, request.agent_type)
-        check_may_call(call.caller, agent)
+        admit_caller(call, agent)
         return agent
 
     def _draft(self, call: Call, request: _Request, seconds: float) -> TaskRow:
         now, steps = clock.now(), call.intent.steps
+        # Ids in order of time keep the index's inserts together, and are the order of lists.
+        task_id = f"task_{now:013x}{random.getrandbits(60):015x}"
         return TaskRow(
             tenant=call.caller.tenant,
-            # Ids in order of time keep the index's inserts together, and are the order of lists.
-            task_id=f"task_{now:013x}{random.getrandbits(60):015x}",
+            task_id=task_id,
             revision=0,
             agent_type=request.agent_type,
             owner=call.caller.name,
@@ -166,9 +182,12 @@ class TaskSubmission:
             lane=int("priority" not in steps),
             record_hashes=int("record_hashes" in steps),
             trace_id=call.trace_id,
+            conversation_id=request.context_id or task_id,
         )
 
-    async def _context_input(self, call: Call, request: _Request, agent: AgentRow) -> Input:
+    async def _context_input(
+        self, call: Call, request: _Request, agent: AgentRow, schema_id: str = ""
+    ) -> Input:
         found, data = await read_context(self._store, call.caller.tenant, request.context_id)
         context = (rules.writable if request.write_output else rules.readable)(
             call.caller, found, request.context_id
@@ -177,7 +196,7 @@ class TaskSubmission:
         rules.check_ready(context, "" if request.write_output else call.caller.name)
         if request.HasField("context_version"):
             rules.check_version(context, request.context_version)
-        return await self._handoff.from_context(agent, context, data)
+        return await self._handoff.from_context(agent, context, data, schema_id)
 
     async def _start(
         self, call: Call, task: TaskRow, given: Input, data: bytes, message: Message | None, waits: bool

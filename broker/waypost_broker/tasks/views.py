@@ -75,6 +75,9 @@ def outline(task: TaskRow) -> pb.Task:
         output_version=task.output_version,
         input_hash=task.input_hash,
         output_hash=task.output_hash,
+        conversation_id=task.conversation_id,
+        skill=task.skill,
+        schema_id=task.schema_id,
     )
 
 
@@ -96,7 +99,9 @@ class Content:
                     del self._artifacts[artifact_id]
             self._unfinished.clear()
             task.ClearField("status_message")
-            task.MergeFrom(pb.Task(input=content.input, output=content.output))
+            task.MergeFrom(
+                pb.Task(input=content.input, output=content.output, result_form=content.result_form)
+            )
             if content.HasField("message"):
                 task.messages.append(content.message)
         if event.kind != "submitted" and content.HasField("message"):
@@ -109,6 +114,16 @@ class Content:
         else:
             self._artifacts[artifact.artifact_id] = artifact
         (self._unfinished.discard if content.chunk.last_chunk else self._unfinished.add)(artifact.artifact_id)
+
+    def rewind_to(self, last: Event) -> None:
+        """Make the outline what it was after an event that is not the task's latest."""
+        task, event = self._task, task_event(last)
+        task.state, task.attempt, task.last_event = event.state, event.attempt, event.number
+        task.updated_at.CopyFrom(event.created_at)
+        for later in ("error", "output_version", "output_hash"):
+            task.ClearField(later)
+        if event.HasField("error"):
+            task.error.CopyFrom(event.error)
 
     def task(self) -> pb.Task:
         self._task.artifacts.extend(self._artifacts.values())

@@ -45,6 +45,60 @@ AGENT_STATUS_INACTIVE: AgentStatus.ValueType  # 2
 Global___AgentStatus: _TypeAlias = AgentStatus  # noqa: Y015
 
 @_typing.final
+class Skill(_message.Message):
+    """One thing that an agent can do. An agent that declares none has one, named after itself."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SKILL_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    TAGS_FIELD_NUMBER: _builtins.int
+    EXAMPLES_FIELD_NUMBER: _builtins.int
+    INPUT_MODES_FIELD_NUMBER: _builtins.int
+    OUTPUT_MODES_FIELD_NUMBER: _builtins.int
+    skill_id: _builtins.str
+    """Unique within the agent. Several agents may offer the same one."""
+    name: _builtins.str
+    """A name for people. The id if unset."""
+    description: _builtins.str
+    """What it does, in the words that a caller would search for."""
+    @_builtins.property
+    def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Keywords."""
+
+    @_builtins.property
+    def examples(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Requests that it can serve."""
+
+    @_builtins.property
+    def input_modes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The media types that it takes, where they differ from the agent's."""
+
+    @_builtins.property
+    def output_modes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The media types that it makes, where they differ from the agent's."""
+
+    def __init__(
+        self,
+        *,
+        skill_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        description: _builtins.str = ...,
+        tags: _abc.Iterable[_builtins.str] | None = ...,
+        examples: _abc.Iterable[_builtins.str] | None = ...,
+        input_modes: _abc.Iterable[_builtins.str] | None = ...,
+        output_modes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "examples", b"examples", "input_modes", b"input_modes", "name", b"name", "output_modes", b"output_modes", "skill_id", b"skill_id", "tags", b"tags"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Skill: _TypeAlias = Skill  # noqa: Y015
+
+@_typing.final
 class Agent(_message.Message):
     """A registered agent."""
 
@@ -62,6 +116,11 @@ class Agent(_message.Message):
     TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
     UPDATED_AT_FIELD_NUMBER: _builtins.int
+    SKILLS_FIELD_NUMBER: _builtins.int
+    INPUT_MODES_FIELD_NUMBER: _builtins.int
+    OUTPUT_MODES_FIELD_NUMBER: _builtins.int
+    REQUIRE_SIGNATURES_FIELD_NUMBER: _builtins.int
+    ALLOW_REPEATED_MESSAGE_IDS_FIELD_NUMBER: _builtins.int
     agent_type: _builtins.str
     """Its name."""
     status: Global___AgentStatus.ValueType
@@ -76,6 +135,10 @@ class Agent(_message.Message):
     """The id of an older schema whose data is upgraded, by filling in defaults, before delivery."""
     timeout_seconds: _builtins.float
     """How long one call to its endpoint may take."""
+    require_signatures: _builtins.bool
+    """It takes work only from calls that are signed."""
+    allow_repeated_message_ids: _builtins.bool
+    """A message id that it has seen before starts new work."""
     @_builtins.property
     def supported_schemas(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the schemas that it takes as input. With none, it takes any JSON."""
@@ -96,6 +159,18 @@ class Agent(_message.Message):
     def updated_at(self) -> _timestamp_pb2.Timestamp:
         """When its registration last changed."""
 
+    @_builtins.property
+    def skills(self) -> _containers.RepeatedCompositeFieldContainer[Global___Skill]:
+        """What it can do."""
+
+    @_builtins.property
+    def input_modes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The media types that it takes in a message. With none, it takes any."""
+
+    @_builtins.property
+    def output_modes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The media types that it makes."""
+
     def __init__(
         self,
         *,
@@ -111,10 +186,15 @@ class Agent(_message.Message):
         timeout_seconds: _builtins.float = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
         updated_at: _timestamp_pb2.Timestamp | None = ...,
+        skills: _abc.Iterable[Global___Skill] | None = ...,
+        input_modes: _abc.Iterable[_builtins.str] | None = ...,
+        output_modes: _abc.Iterable[_builtins.str] | None = ...,
+        require_signatures: _builtins.bool = ...,
+        allow_repeated_message_ids: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allowed_callers", b"allowed_callers", "created_at", b"created_at", "description", b"description", "endpoint", b"endpoint", "fallback_schema", b"fallback_schema", "grants", b"grants", "output_schema", b"output_schema", "status", b"status", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds", "updated_at", b"updated_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allow_repeated_message_ids", b"allow_repeated_message_ids", "allowed_callers", b"allowed_callers", "created_at", b"created_at", "description", b"description", "endpoint", b"endpoint", "fallback_schema", b"fallback_schema", "grants", b"grants", "input_modes", b"input_modes", "output_modes", b"output_modes", "output_schema", b"output_schema", "require_signatures", b"require_signatures", "skills", b"skills", "status", b"status", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds", "updated_at", b"updated_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -137,7 +217,12 @@ class RegisterAgentRequest(_message.Message):
     GRANTS_FIELD_NUMBER: _builtins.int
     TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     CLEAR_FIELD_NUMBER: _builtins.int
+    SKILLS_FIELD_NUMBER: _builtins.int
+    INPUT_MODES_FIELD_NUMBER: _builtins.int
+    OUTPUT_MODES_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
+    REQUIRE_SIGNATURES_FIELD_NUMBER: _builtins.int
+    ALLOW_REPEATED_MESSAGE_IDS_FIELD_NUMBER: _builtins.int
     agent_type: _builtins.str
     """Up to 128 letters, digits, "_", "." and "-"."""
     description: _builtins.str
@@ -154,6 +239,10 @@ class RegisterAgentRequest(_message.Message):
     """How long one call to its endpoint may take. 60 if unset."""
     idempotency_key: _builtins.str
     """Sending the same request with this key again returns the first result."""
+    require_signatures: _builtins.bool
+    """Refuse work from a call that has only a bearer token."""
+    allow_repeated_message_ids: _builtins.bool
+    """Start new work for a message id that has been seen before, for callers that reuse theirs."""
     @_builtins.property
     def supported_schemas(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Schema ids or type names that it takes as input."""
@@ -170,6 +259,18 @@ class RegisterAgentRequest(_message.Message):
     def clear(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the fields above to empty."""
 
+    @_builtins.property
+    def skills(self) -> _containers.RepeatedCompositeFieldContainer[Global___Skill]:
+        """What it can do, for search, routing and its A2A card. At most 100."""
+
+    @_builtins.property
+    def input_modes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The media types that it takes in a message, such as "text/plain" or "image/*"."""
+
+    @_builtins.property
+    def output_modes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The media types that it makes."""
+
     def __init__(
         self,
         *,
@@ -184,11 +285,16 @@ class RegisterAgentRequest(_message.Message):
         grants: _abc.Iterable[_builtins.str] | None = ...,
         timeout_seconds: _builtins.float = ...,
         clear: _abc.Iterable[_builtins.str] | None = ...,
+        skills: _abc.Iterable[Global___Skill] | None = ...,
+        input_modes: _abc.Iterable[_builtins.str] | None = ...,
+        output_modes: _abc.Iterable[_builtins.str] | None = ...,
         idempotency_key: _builtins.str = ...,
+        require_signatures: _builtins.bool = ...,
+        allow_repeated_message_ids: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allowed_callers", b"allowed_callers", "clear", b"clear", "description", b"description", "endpoint", b"endpoint", "fallback_schema", b"fallback_schema", "grants", b"grants", "idempotency_key", b"idempotency_key", "output_schema", b"output_schema", "public_key", b"public_key", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allow_repeated_message_ids", b"allow_repeated_message_ids", "allowed_callers", b"allowed_callers", "clear", b"clear", "description", b"description", "endpoint", b"endpoint", "fallback_schema", b"fallback_schema", "grants", b"grants", "idempotency_key", b"idempotency_key", "input_modes", b"input_modes", "output_modes", b"output_modes", "output_schema", b"output_schema", "public_key", b"public_key", "require_signatures", b"require_signatures", "skills", b"skills", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

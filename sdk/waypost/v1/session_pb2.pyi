@@ -320,6 +320,9 @@ class Delivery(_message.Message):
     SUBMITTED_BY_FIELD_NUMBER: _builtins.int
     METADATA_FIELD_NUMBER: _builtins.int
     TRACE_ID_FIELD_NUMBER: _builtins.int
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    SKILL_FIELD_NUMBER: _builtins.int
+    ACCEPTED_OUTPUT_MODES_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """Counts from 1 on each connection. Acknowledge it at once."""
     task_id: _builtins.str
@@ -346,6 +349,10 @@ class Delivery(_message.Message):
     """The submitter's labels."""
     trace_id: _builtins.str
     """The trace id of the submission, for the agent's own log."""
+    conversation_id: _builtins.str
+    """Groups related tasks. The submitter chooses it, so key anything private on `submitted_by` too."""
+    skill: _builtins.str
+    """The skill that the task was submitted for or routed to, if any."""
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[_messages_pb2.Message]:
         """The conversation so far. After a resume, the last message is the answer."""
@@ -353,6 +360,10 @@ class Delivery(_message.Message):
     @_builtins.property
     def deadline(self) -> _timestamp_pb2.Timestamp:
         """When the task fails unless it has ended."""
+
+    @_builtins.property
+    def accepted_output_modes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The media types that the caller can use in the result. Empty if it did not say."""
 
     def __init__(
         self,
@@ -372,10 +383,13 @@ class Delivery(_message.Message):
         submitted_by: _builtins.str = ...,
         metadata: _builtins.bytes = ...,
         trace_id: _builtins.str = ...,
+        conversation_id: _builtins.str = ...,
+        skill: _builtins.str = ...,
+        accepted_output_modes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "attempt", b"attempt", "checkpoint", b"checkpoint", "context_id", b"context_id", "context_version", b"context_version", "deadline", b"deadline", "input", b"input", "intent", b"intent", "messages", b"messages", "metadata", b"metadata", "number", b"number", "schema_id", b"schema_id", "submitted_by", b"submitted_by", "task_id", b"task_id", "trace_id", b"trace_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_output_modes", b"accepted_output_modes", "agent_type", b"agent_type", "attempt", b"attempt", "checkpoint", b"checkpoint", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "deadline", b"deadline", "input", b"input", "intent", b"intent", "messages", b"messages", "metadata", b"metadata", "number", b"number", "schema_id", b"schema_id", "skill", b"skill", "submitted_by", b"submitted_by", "task_id", b"task_id", "trace_id", b"trace_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

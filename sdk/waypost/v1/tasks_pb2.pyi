@@ -11,6 +11,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from waypost.v1 import errors_pb2 as _errors_pb2
 from waypost.v1 import messages_pb2 as _messages_pb2
+from waypost.v1 import webhooks_pb2 as _webhooks_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -94,6 +95,50 @@ OUTPUT_MODE_REPLACE: OutputMode.ValueType  # 2
 """The output is the new document."""
 Global___OutputMode: _TypeAlias = OutputMode  # noqa: Y015
 
+class _ResultForm:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ResultFormEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ResultForm.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RESULT_FORM_UNSPECIFIED: _ResultForm.ValueType  # 0
+    """In the output, which an A2A caller gets as one more artifact."""
+    RESULT_FORM_ARTIFACTS: _ResultForm.ValueType  # 1
+    """In the artifacts. The output only repeats them."""
+    RESULT_FORM_MESSAGE: _ResultForm.ValueType  # 2
+    """In the closing message, which an A2A caller that waits for it gets in place of the task."""
+
+class ResultForm(_ResultForm, metaclass=_ResultFormEnumTypeWrapper):
+    """Where a completed task's result is. It decides what an A2A caller is shown."""
+
+RESULT_FORM_UNSPECIFIED: ResultForm.ValueType  # 0
+"""In the output, which an A2A caller gets as one more artifact."""
+RESULT_FORM_ARTIFACTS: ResultForm.ValueType  # 1
+"""In the artifacts. The output only repeats them."""
+RESULT_FORM_MESSAGE: ResultForm.ValueType  # 2
+"""In the closing message, which an A2A caller that waits for it gets in place of the task."""
+Global___ResultForm: _TypeAlias = ResultForm  # noqa: Y015
+
+class _TaskOrder:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _TaskOrderEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TaskOrder.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    TASK_ORDER_UNSPECIFIED: _TaskOrder.ValueType  # 0
+    """The last submitted comes first."""
+    TASK_ORDER_UPDATED: _TaskOrder.ValueType  # 1
+    """The last changed comes first."""
+
+class TaskOrder(_TaskOrder, metaclass=_TaskOrderEnumTypeWrapper):
+    """The order of a list of tasks."""
+
+TASK_ORDER_UNSPECIFIED: TaskOrder.ValueType  # 0
+"""The last submitted comes first."""
+TASK_ORDER_UPDATED: TaskOrder.ValueType  # 1
+"""The last changed comes first."""
+Global___TaskOrder: _TypeAlias = TaskOrder  # noqa: Y015
+
 class _TaskEventKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -155,6 +200,10 @@ class Task(_message.Message):
     OUTPUT_VERSION_FIELD_NUMBER: _builtins.int
     INPUT_HASH_FIELD_NUMBER: _builtins.int
     OUTPUT_HASH_FIELD_NUMBER: _builtins.int
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    SKILL_FIELD_NUMBER: _builtins.int
+    SCHEMA_ID_FIELD_NUMBER: _builtins.int
+    RESULT_FORM_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """Its id."""
     state: Global___TaskState.ValueType
@@ -187,6 +236,14 @@ class Task(_message.Message):
     """SHA-256 of the delivered input in hex, if its intent records hashes."""
     output_hash: _builtins.str
     """SHA-256 of the output in hex, if its intent records hashes."""
+    conversation_id: _builtins.str
+    """Groups related tasks. It is A2A's contextId."""
+    skill: _builtins.str
+    """The skill that it was submitted for or routed to, if any."""
+    schema_id: _builtins.str
+    """The schema that the submitter named for its input, if any."""
+    result_form: Global___ResultForm.ValueType
+    """Where the result is, once completed."""
     @_builtins.property
     def error(self) -> _errors_pb2.Error:
         """Why it failed or was rejected, or why the last attempt did if it waits for another."""
@@ -241,10 +298,14 @@ class Task(_message.Message):
         output_version: _builtins.int = ...,
         input_hash: _builtins.str = ...,
         output_hash: _builtins.str = ...,
+        conversation_id: _builtins.str = ...,
+        skill: _builtins.str = ...,
+        schema_id: _builtins.str = ...,
+        result_form: Global___ResultForm.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "deadline", b"deadline", "error", b"error", "status_message", b"status_message", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "artifacts", b"artifacts", "attempt", b"attempt", "context_id", b"context_id", "context_version", b"context_version", "created_at", b"created_at", "deadline", b"deadline", "error", b"error", "input", b"input", "input_hash", b"input_hash", "intent", b"intent", "last_event", b"last_event", "max_attempts", b"max_attempts", "messages", b"messages", "metadata", b"metadata", "output", b"output", "output_hash", b"output_hash", "output_version", b"output_version", "state", b"state", "status_message", b"status_message", "submitted_by", b"submitted_by", "task_id", b"task_id", "updated_at", b"updated_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "artifacts", b"artifacts", "attempt", b"attempt", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "created_at", b"created_at", "deadline", b"deadline", "error", b"error", "input", b"input", "input_hash", b"input_hash", "intent", b"intent", "last_event", b"last_event", "max_attempts", b"max_attempts", "messages", b"messages", "metadata", b"metadata", "output", b"output", "output_hash", b"output_hash", "output_version", b"output_version", "result_form", b"result_form", "schema_id", b"schema_id", "skill", b"skill", "state", b"state", "status_message", b"status_message", "submitted_by", b"submitted_by", "task_id", b"task_id", "updated_at", b"updated_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -270,6 +331,7 @@ class TaskEvent(_message.Message):
     CONTEXT_VERSION_FIELD_NUMBER: _builtins.int
     RETRY_AT_FIELD_NUMBER: _builtins.int
     INPUT_FIELD_NUMBER: _builtins.int
+    RESULT_FORM_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """The task's id."""
     number: _builtins.int
@@ -288,6 +350,8 @@ class TaskEvent(_message.Message):
     """The context version that was delivered, or on completion the one that the output made."""
     input: _builtins.bytes
     """The task's input, in its first event."""
+    result_form: Global___ResultForm.ValueType
+    """Where the result is, on completion."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp:
         """When it happened."""
@@ -325,10 +389,11 @@ class TaskEvent(_message.Message):
         context_version: _builtins.int = ...,
         retry_at: _timestamp_pb2.Timestamp | None = ...,
         input: _builtins.bytes = ...,
+        result_form: Global___ResultForm.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "created_at", b"created_at", "error", b"error", "message", b"message", "retry_at", b"retry_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "attempt", b"attempt", "chunk", b"chunk", "context_version", b"context_version", "created_at", b"created_at", "error", b"error", "input", b"input", "kind", b"kind", "message", b"message", "number", b"number", "output", b"output", "retry_at", b"retry_at", "state", b"state", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "attempt", b"attempt", "chunk", b"chunk", "context_version", b"context_version", "created_at", b"created_at", "error", b"error", "input", b"input", "kind", b"kind", "message", b"message", "number", b"number", "output", b"output", "result_form", b"result_form", "retry_at", b"retry_at", "state", b"state", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -349,10 +414,17 @@ class SubmitTaskRequest(_message.Message):
     DEADLINE_SECONDS_FIELD_NUMBER: _builtins.int
     MAX_ATTEMPTS_FIELD_NUMBER: _builtins.int
     METADATA_FIELD_NUMBER: _builtins.int
+    SKILL_FIELD_NUMBER: _builtins.int
+    TAGS_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     INTENT_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
+    SCHEMA_ID_FIELD_NUMBER: _builtins.int
+    ACCEPTED_OUTPUT_MODES_FIELD_NUMBER: _builtins.int
+    WEBHOOK_FIELD_NUMBER: _builtins.int
     agent_type: _builtins.str
-    """The agent to do it."""
+    """The agent to do it. Without one, the task is routed by `skill`, `tags` and `query`."""
     input: _builtins.bytes
     """The data to work on. It must fit one of the agent's schemas."""
     context_id: _builtins.str
@@ -367,13 +439,33 @@ class SubmitTaskRequest(_message.Message):
     """How many failed attempts end the task. 3 if unset, at most 100."""
     metadata: _builtins.bytes
     """An object of labels, which the agent sees."""
+    skill: _builtins.str
+    """The id of the skill that it needs."""
+    query: _builtins.str
+    """Route it to the skill that best matches this sentence."""
+    conversation_id: _builtins.str
+    """Groups related tasks. If unset, the context's id, or else the task's own."""
     intent: _builtins.str
     """Why the call is made. It selects a pipeline that ListIntents describes."""
     idempotency_key: _builtins.str
     """Sending the same request with this key again returns the first result."""
+    schema_id: _builtins.str
+    """The schema that the input or the context must have. Without it, any that the agent accepts will do."""
     @_builtins.property
     def message(self) -> _messages_pb2.Message:
         """What the caller says to the agent."""
+
+    @_builtins.property
+    def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Route it to a skill that has all of these tags."""
+
+    @_builtins.property
+    def accepted_output_modes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The media types that the caller can use in the result. The agent is told, and may choose among them."""
+
+    @_builtins.property
+    def webhook(self) -> _webhooks_pb2.Webhook:
+        """Stored with the task, so that it misses no event."""
 
     def __init__(
         self,
@@ -387,12 +479,19 @@ class SubmitTaskRequest(_message.Message):
         deadline_seconds: _builtins.float = ...,
         max_attempts: _builtins.int = ...,
         metadata: _builtins.bytes = ...,
+        skill: _builtins.str = ...,
+        tags: _abc.Iterable[_builtins.str] | None = ...,
+        query: _builtins.str = ...,
+        conversation_id: _builtins.str = ...,
         intent: _builtins.str = ...,
         idempotency_key: _builtins.str = ...,
+        schema_id: _builtins.str = ...,
+        accepted_output_modes: _abc.Iterable[_builtins.str] | None = ...,
+        webhook: _webhooks_pb2.Webhook | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "context_version", b"context_version", "message", b"message"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "context_version", b"context_version", "message", b"message", "webhook", b"webhook"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "agent_type", b"agent_type", "context_id", b"context_id", "context_version", b"context_version", "deadline_seconds", b"deadline_seconds", "idempotency_key", b"idempotency_key", "input", b"input", "intent", b"intent", "max_attempts", b"max_attempts", "message", b"message", "metadata", b"metadata", "write_output", b"write_output"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "accepted_output_modes", b"accepted_output_modes", "agent_type", b"agent_type", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "deadline_seconds", b"deadline_seconds", "idempotency_key", b"idempotency_key", "input", b"input", "intent", b"intent", "max_attempts", b"max_attempts", "message", b"message", "metadata", b"metadata", "query", b"query", "schema_id", b"schema_id", "skill", b"skill", "tags", b"tags", "webhook", b"webhook", "write_output", b"write_output"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__context_version: _TypeAlias = _typing.Literal["context_version"]  # noqa: Y015
     _WhichOneofArgType__context_version: _TypeAlias = _typing.Literal["_context_version", b"_context_version"]  # noqa: Y015
@@ -498,19 +597,23 @@ class GetTaskRequest(_message.Message):
 
     TASK_ID_FIELD_NUMBER: _builtins.int
     WAIT_SECONDS_FIELD_NUMBER: _builtins.int
+    AS_OF_EVENT_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """Its id."""
     wait_seconds: _builtins.float
     """Wait up to this long, at most 60, for the task to end or to need an answer."""
+    as_of_event: _builtins.int
+    """Show the task as it stood after this event. A watch from the same number continues it."""
     def __init__(
         self,
         *,
         task_id: _builtins.str = ...,
         wait_seconds: _builtins.float = ...,
+        as_of_event: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["task_id", b"task_id", "wait_seconds", b"wait_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of_event", b"as_of_event", "task_id", b"task_id", "wait_seconds", b"wait_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -525,6 +628,11 @@ class ListTasksRequest(_message.Message):
     AGENT_TYPE_FIELD_NUMBER: _builtins.int
     CONTEXT_ID_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    SUBMITTED_BY_FIELD_NUMBER: _builtins.int
+    UPDATED_SINCE_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     agent_type: _builtins.str
@@ -533,22 +641,39 @@ class ListTasksRequest(_message.Message):
     """Only those on this context."""
     state: Global___TaskState.ValueType
     """Only those in this state."""
+    conversation_id: _builtins.str
+    """Only those in this conversation."""
+    submitted_by: _builtins.str
+    """Only this caller's."""
+    order: Global___TaskOrder.ValueType
+    """Which come first."""
+    count: _builtins.bool
+    """Also count the matching tasks, which takes as long as they are many."""
     page_size: _builtins.int
     """The most items to return: 100 if unset, at most 1000. A page of large items may be shorter."""
     page_token: _builtins.str
     """The `next_page_token` of the previous page."""
+    @_builtins.property
+    def updated_since(self) -> _timestamp_pb2.Timestamp:
+        """Only those whose latest event was at this time or later."""
+
     def __init__(
         self,
         *,
         agent_type: _builtins.str = ...,
         context_id: _builtins.str = ...,
         state: Global___TaskState.ValueType = ...,
+        conversation_id: _builtins.str = ...,
+        submitted_by: _builtins.str = ...,
+        updated_since: _timestamp_pb2.Timestamp | None = ...,
+        order: Global___TaskOrder.ValueType = ...,
+        count: _builtins.bool = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["updated_since", b"updated_since"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "context_id", b"context_id", "page_size", b"page_size", "page_token", b"page_token", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "context_id", b"context_id", "conversation_id", b"conversation_id", "count", b"count", "order", b"order", "page_size", b"page_size", "page_token", b"page_token", "state", b"state", "submitted_by", b"submitted_by", "updated_since", b"updated_since"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -562,23 +687,29 @@ class ListTasksResponse(_message.Message):
 
     TASKS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Pass this as `page_token` for more. Empty on the last page."""
+    total: _builtins.int
+    """How many match on all pages, with `count`."""
     @_builtins.property
     def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Task]:
-        """Newest first."""
+        """In the order asked for."""
 
     def __init__(
         self,
         *,
         tasks: _abc.Iterable[Global___Task] | None = ...,
         next_page_token: _builtins.str = ...,
+        total: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_total", b"_total", "total", b"total"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "tasks", b"tasks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_total", b"_total", "next_page_token", b"next_page_token", "tasks", b"tasks", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__total: _TypeAlias = _typing.Literal["total"]  # noqa: Y015
+    _WhichOneofArgType__total: _TypeAlias = _typing.Literal["_total", b"_total"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__total) -> _WhichOneofReturnType__total | None: ...
 
 Global___ListTasksResponse: _TypeAlias = ListTasksResponse  # noqa: Y015
 
@@ -708,6 +839,7 @@ class ResumeTaskRequest(_message.Message):
 
     TASK_ID_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    WEBHOOK_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """Its id."""
@@ -717,16 +849,21 @@ class ResumeTaskRequest(_message.Message):
     def message(self) -> _messages_pb2.Message:
         """The answer."""
 
+    @_builtins.property
+    def webhook(self) -> _webhooks_pb2.Webhook:
+        """Stored with the answer, so that it misses no event from then on."""
+
     def __init__(
         self,
         *,
         task_id: _builtins.str = ...,
         message: _messages_pb2.Message | None = ...,
+        webhook: _webhooks_pb2.Webhook | None = ...,
         idempotency_key: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "webhook", b"webhook"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["idempotency_key", b"idempotency_key", "message", b"message", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["idempotency_key", b"idempotency_key", "message", b"message", "task_id", b"task_id", "webhook", b"webhook"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -820,8 +957,11 @@ class Completion(_message.Message):
 
     OUTPUT_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    RESULT_FORM_FIELD_NUMBER: _builtins.int
     output: _builtins.bytes
     """It must fit the agent's output schema. null if unset."""
+    result_form: Global___ResultForm.ValueType
+    """Where the result is."""
     @_builtins.property
     def message(self) -> _messages_pb2.Message:
         """A closing word."""
@@ -831,10 +971,11 @@ class Completion(_message.Message):
         *,
         output: _builtins.bytes = ...,
         message: _messages_pb2.Message | None = ...,
+        result_form: Global___ResultForm.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "output", b"output"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "output", b"output", "result_form", b"result_form"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -80,6 +80,12 @@ CREATE TABLE agents (
     fallback_schema TEXT NOT NULL,
     allowed_callers TEXT NOT NULL,
     grants TEXT NOT NULL,
+    skills BYTEA NOT NULL,
+    input_modes TEXT NOT NULL,
+    output_modes TEXT NOT NULL,
+    require_signatures BIGINT NOT NULL,
+    allow_repeated_message_ids BIGINT NOT NULL,
+    card BYTEA NOT NULL,
     PRIMARY KEY (tenant, agent_type)
 );
 
@@ -176,6 +182,10 @@ CREATE TABLE tasks (
     output_version BIGINT NOT NULL,
     input_hash TEXT NOT NULL,
     output_hash TEXT NOT NULL,
+    conversation_id TEXT NOT NULL,
+    skill TEXT NOT NULL,
+    schema_id TEXT NOT NULL,
+    accepted_output_modes TEXT NOT NULL,
     PRIMARY KEY (tenant, task_id),
     CHECK ((state = 'working') = (node <> ''))
 );
@@ -183,6 +193,7 @@ CREATE INDEX tasks_queued ON tasks (tenant, agent_type, lane, ready_at) WHERE st
 CREATE INDEX tasks_leased ON tasks (node) WHERE state = 'working';
 CREATE INDEX tasks_by_deadline ON tasks (deadline)
     WHERE state IN ('submitted', 'working', 'input-required', 'auth-required');
+CREATE INDEX tasks_by_caller ON tasks (tenant, agent_type, owner, updated_at);
 CREATE INDEX tasks_by_context ON tasks (tenant, context_id, task_id) WHERE context_id <> '';
 
 CREATE TABLE checkpoints (
