@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
+from tests.conftest import running_broker
 from waypost.keys import generate_key
-from waypost.testing import Broker
 
 # The first test of a language waits for its build.
 pytestmark = pytest.mark.timeout(300)
@@ -16,14 +16,15 @@ pytestmark = pytest.mark.timeout(300)
 CONCURRENCY = 4
 
 
-@pytest.fixture(scope="session")
-def store_kind():
-    """An agent cannot tell the stores apart."""
-    return "sqlite"
+@pytest.fixture(scope="module")
+def broker():
+    """On SQLite alone: an agent cannot tell the stores apart."""
+    with running_broker() as shared:
+        yield shared
 
 
 @contextlib.contextmanager
-def running(example, broker: Broker, key, folder):
+def running(example, broker, key, folder):
     key.save(folder / "agent.key")
     settings = {"WAYPOST_ADDRESS": broker.address, "WAYPOST_KEY_FILE": str(folder / "agent.key")}
     with subprocess.Popen(
@@ -130,16 +131,16 @@ def test_it_drops_cancelled_tasks_and_asks_for_more(counter):
     assert len(counter.history(note)) == 1
 
 
-def test_it_keeps_an_idle_session_and_leaves_a_silent_broker(example, new_broker, tmp_path):
-    broker = new_broker(config={"server": {"heartbeat_seconds": 1}})
-    with serving(example, broker, tmp_path) as counter:
+def test_it_keeps_an_idle_session_and_leaves_a_silent_broker(example, tmp_path):
+    config = {"server": {"heartbeat_seconds": 1}}
+    with running_broker(config=config) as broker, serving(example, broker, tmp_path) as counter:
         with pytest.raises(subprocess.TimeoutExpired):
             counter.process.wait(4.5)
         os.kill(broker.pid, signal.SIGSTOP)
         try:
             assert counter.process.wait(30) == 1
         finally:
-            os.kill(broker.pid, signal.SIGCONT)
+            broker.kill()
 
 
 def test_it_says_why_an_unregistered_key_is_refused(example, broker, tmp_path):
