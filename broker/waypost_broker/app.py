@@ -16,6 +16,7 @@ from prometheus_client import generate_latest
 
 from waypost.errors import Unavailable
 from waypost_broker import metrics
+from waypost_broker.a2a.cards import Cards, public_addresses
 from waypost_broker.agents.bootstrap import prepare_credentials
 from waypost_broker.agents.credentials import CredentialService
 from waypost_broker.agents.presence import AgentPresence
@@ -27,6 +28,9 @@ from waypost_broker.config import Config
 from waypost_broker.contexts.reads import ContextReads
 from waypost_broker.contexts.settings import ContextSettings
 from waypost_broker.contexts.writes import ContextWrites
+from waypost_broker.edges.a2a.grpc import grpc_services
+from waypost_broker.edges.a2a.http import http_routes
+from waypost_broker.edges.a2a.service import A2AService
 from waypost_broker.edges.grpc.server import GrpcServer
 from waypost_broker.edges.grpc.session import Session
 from waypost_broker.edges.rest.app import create_app
@@ -124,14 +128,20 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         ]
         gate = Gate(store, config, intents, services)
         new_crew = functools.partial(Crew, store, dispatcher, presence)
-        grpc_server = GrpcServer(gate, functools.partial(Session, gate, tethers, new_crew, config), config)
+        new_session = functools.partial(Session, gate, tethers, new_crew, config)
+        cards = Cards(store, schemas, broker_key, config)
+        a2a = A2AService(gate, cards)
+        grpc_server = GrpcServer(gate, new_session, grpc_services(a2a, config.a2a.default_agent), config)
+        grpc_port = grpc_server.bind(host)
+        scheme = "https" if config.server.tls else "http"
+        bound = {"http": f"{scheme}://{host}:{listener.getsockname()[1]}", "grpc": f"{host}:{grpc_port}"}
+        cards.addresses = public_addresses(config.server, bound["http"], grpc_port)
         probes = _Probes(store, grpc_server)
-        http_server = HttpServer(
-            create_app(gate, config, probes), listener, config.server.tls, config.server.shutdown_seconds
-        )
+        http_app = create_app(gate, config, probes, http_routes(a2a, config))
+        http_server = HttpServer(http_app, listener, config.server.tls, config.server.shutdown_seconds)
         await http_server.start()
         stack.push_async_callback(http_server.stop)
-        grpc_port = await grpc_server.start(host)
+        await grpc_server.start()
         stack.push_async_callback(grpc_server.stop)
         stack.push_async_callback(tethers.close)
         await http_agents.start()
@@ -144,8 +154,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         chores.repeat(context_settings.erase_expired, 1)
         chores.repeat(presence.publish, 0.5)
         chores.repeat(probes.update_grpc_health, 2)
-        scheme = "https" if config.server.tls else "http"
-        yield {"http": f"{scheme}://{host}:{listener.getsockname()[1]}", "grpc": f"{host}:{grpc_port}"}
+        yield bound
 
 
 def _listen(config: Config) -> tuple[str, socket.socket]:
@@ -178,7 +187,8 @@ class _Probes:
 
     async def is_ready(self) -> bool:
         try:
-            await asyncio.wait_for(self._store.heads(), 2)
+            async with asyncio.timeout(2):
+                await self._store.heads()
         except (Unavailable, TimeoutError):
             return False
         return True

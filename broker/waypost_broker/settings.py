@@ -31,6 +31,10 @@ _PATH_KEYS = ("data_dir", "path", "cert_file", "key_file")
 _SYNONYMS = {"postgresql": "postgres", "warn": "warning"}
 _NO_CONTENT = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|#[^\r\n]*+|---|\.\.\.)*+")
 
+_HOST = r"([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])"
+_PUBLIC_URL = re.compile(rf"https?://{_HOST}(:[0-9]{{1,5}})?(/[A-Za-z0-9_.~%/-]*)?")
+_HOST_AND_PORT = re.compile(rf"{_HOST}:[0-9]{{1,5}}")
+
 
 def load_config(file: Path | None, flags: Mapping[str, Any], environ: Mapping[str, str]) -> Config:
     """`flags` has the short names, such as `grpc_port`. None, like an empty variable, means not given."""
@@ -118,6 +122,10 @@ def _check_whole(config: Config) -> None:
         raise InvalidRequest("storage.database_url must start with postgres:// or postgresql://.")
     if not config.server.host:
         raise InvalidRequest("server.host is empty. Use 0.0.0.0 to listen on every interface.")
+    if (public := config.server.public_url) and not _PUBLIC_URL.fullmatch(public):
+        raise InvalidRequest("server.public_url must read http(s)://HOST[:PORT][/PREFIX].")
+    if (public := config.server.public_grpc_address) and not _HOST_AND_PORT.fullmatch(public):
+        raise InvalidRequest("server.public_grpc_address must read HOST:PORT.")
     if config.server.workers > 1:
         raise InvalidRequest(
             "server.workers must be 1: a node is one process. "

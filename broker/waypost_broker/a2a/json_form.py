@@ -83,6 +83,6 @@ def parse(packed: Any, message_type: type[M]) -> M:
         ) from None
 
 
-def plain(message: Message) -> Any:
+def plain(message: Message, objects_only: bool = False) -> Any:
     """Ready for `payloads.encode`."""
-    return unpack(json_format.MessageToDict(message))
+    return unpack(json_format.MessageToDict(message), objects_only)

@@ -40,6 +40,7 @@ class Authenticator:
     def __init__(self, store: Store, config: Config) -> None:
         self._store = store
         self._dev = config.server.dev
+        self._public_url = config.server.public_url.rstrip("/")
         self._max_age = config.limits.signature_age_seconds
         # Stops replayed reads too. A change is also stopped by its nonce in the database.
         self._nonces: BoundedCache[str, bool] = BoundedCache(_REMEMBERED_NONCES)
@@ -66,7 +67,14 @@ class Authenticator:
             return await self._unsigned(request.headers)
         signature = HttpSignature(request.headers)
         caller, key = await self.signer(signature.key_id)
-        signature.verify(key, request.method, request.url, request.body, request.acted_on)
+        try:
+            signature.verify(key, request.method, request.url, request.body, request.acted_on)
+        except InvalidSignature:
+            if not self._public_url:
+                raise
+            # A proxy may have changed the scheme and the host, and taken off a prefix.
+            as_sent = f"{self._public_url}/{request.url.split('/', 3)[-1]}"
+            signature.verify(key, request.method, as_sent, request.body, request.acted_on)
         return self._fresh(caller, signature.created, signature.nonce)
 
     async def signer(self, key_id: str) -> tuple[Caller, PublicKey]:

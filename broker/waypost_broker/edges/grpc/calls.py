@@ -1,13 +1,12 @@
 """The plain unary and server-streaming RPCs, which any generated stub can call."""
 
-import asyncio
 from contextlib import aclosing
 from typing import Any
 
 import grpc
 
 from waypost_broker.api import Method
-from waypost_broker.edges.grpc.wire import Context, abort, parse
+from waypost_broker.edges.grpc.wire import CLIENT_LEFT, Context, abort, parse
 from waypost_broker.gate.call import Arrival, Proof, arrive
 from waypost_broker.gate.gate import Gate
 
@@ -36,8 +35,7 @@ def plain_handler(gate: Gate, method: Method) -> "grpc.RpcMethodHandler[Any, Any
                 await context.send_initial_metadata(())
                 async for item in items:
                     await context.write(item)
-        except (grpc.aio.InternalError, asyncio.InvalidStateError):
-            # The client left in the middle of a write.
+        except CLIENT_LEFT:
             return
         except Exception as error:
             await abort(context, gate.refusal(error, method, arrival))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import grpc
+from google.protobuf import descriptor_pool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
@@ -21,7 +22,14 @@ _SESSION_SERVICE = session_pb2.DESCRIPTOR.services_by_name["SessionService"].ful
 
 
 class GrpcServer:
-    def __init__(self, gate: Gate, new_session: Callable[[Context], Session], config: Config) -> None:
+    def __init__(
+        self,
+        gate: Gate,
+        new_session: Callable[[Context], Session],
+        others: dict[str, dict[str, Any]],
+        config: Config,
+    ) -> None:
+        """`others` has the handlers of services that the protos do not declare, by service and method."""
         self._config = config.server
         keepalive_ms = int(config.server.keepalive_seconds * 1000)
         self._server = grpc.aio.server(
@@ -42,7 +50,8 @@ class GrpcServer:
 
         serialize = session_pb2.BrokerFrame.SerializeToString
         services: dict[str, dict[str, Any]] = {
-            _SESSION_SERVICE: {"Session": grpc.stream_stream_rpc_method_handler(session, None, serialize)}
+            _SESSION_SERVICE: {"Session": grpc.stream_stream_rpc_method_handler(session, None, serialize)},
+            **others,
         }
         for method in METHODS.values():
             service = services.setdefault(method.descriptor.containing_service.full_name, {})
@@ -54,10 +63,10 @@ class GrpcServer:
         self._health: Any = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         reflection.enable_server_reflection(
-            [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
+            [*filter(_is_described, services), health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
         )
 
-    async def start(self, host: str) -> int:
+    def bind(self, host: str) -> int:
         """Returns the port that was bound."""
         address, tls = f"{host}:{self._config.grpc_port}", self._config.tls
         try:
@@ -70,9 +79,11 @@ class GrpcServer:
             raise Unavailable(
                 f"Cannot listen for gRPC on {address}. Choose another port with --grpc-port."
             ) from None
+        return port
+
+    async def start(self) -> None:
         await self.set_ready(True)
         await self._server.start()
-        return port
 
     async def set_ready(self, ready: bool) -> None:
         statuses = health_pb2.HealthCheckResponse
@@ -82,3 +93,11 @@ class GrpcServer:
     async def stop(self) -> None:
         await self._health.enter_graceful_shutdown()
         await self._server.stop(self._config.shutdown_seconds)
+
+
+def _is_described(service: str) -> bool:
+    """A service whose protos are loaded on first use cannot be shown by reflection."""
+    try:
+        return bool(descriptor_pool.Default().FindServiceByName(service))
+    except KeyError:
+        return False

@@ -1,15 +1,20 @@
 """Requests from bytes, and refusals as gRPC statuses."""
 
+import asyncio
 from typing import Any, NoReturn
 
 from google.protobuf.message import DecodeError
-from google.rpc import error_details_pb2, status_pb2
-from grpc.aio import ServicerContext
+from google.rpc import status_pb2
+from google.rpc.error_details_pb2 import ErrorInfo
+from grpc import StatusCode
+from grpc.aio import InternalError, ServicerContext
 
 from waypost.errors import MalformedInput, WaypostError
 from waypost_broker import payloads
 
 Context = ServicerContext[Any, Any]
+CLIENT_LEFT = (InternalError, asyncio.InvalidStateError)
+"""What a write raises when the client leaves in the middle of it."""
 
 # Clients refuse trailers over 8 KB by default. The message goes twice, once percent-encoded.
 _MESSAGE_BYTES = 700
@@ -23,14 +28,21 @@ def parse(message_type: Any, data: bytes) -> Any:
         raise MalformedInput(f"The bytes are not a valid {message_type.DESCRIPTOR.full_name}.") from None
 
 
-async def abort(context: Context, error: WaypostError) -> NoReturn:
-    message = error.message.encode()[:_MESSAGE_BYTES].decode(errors="ignore")
-    status = status_pb2.Status(code=error.grpc_code.value[0], message=message)
+def error_info(error: WaypostError) -> ErrorInfo:
     facts = {"details": _shortened(error.details).decode(), "trace_id": error.trace_id}
-    status.details.add().Pack(
-        error_details_pb2.ErrorInfo(reason=error.reason, domain="waypost", metadata=facts)
-    )
-    await context.abort(error.grpc_code, message, (("grpc-status-details-bin", status.SerializeToString()),))
+    return ErrorInfo(reason=error.reason, domain="waypost", metadata=facts)
+
+
+async def abort(context: Context, error: WaypostError) -> NoReturn:
+    await abort_with(context, error.grpc_code, error.message, [error_info(error)])
+
+
+async def abort_with(context: Context, code: StatusCode, message: str, infos: list[ErrorInfo]) -> NoReturn:
+    message = message.encode()[:_MESSAGE_BYTES].decode(errors="ignore")
+    status = status_pb2.Status(code=code.value[0], message=message)
+    for info in infos:
+        status.details.add().Pack(info)
+    await context.abort(code, message, (("grpc-status-details-bin", status.SerializeToString()),))
 
 
 def _shortened(details: dict[str, Any]) -> bytes:

@@ -14,7 +14,7 @@ from waypost_broker.edges.rest import intake
 from waypost_broker.edges.rest.bindings import BINDINGS, Binding
 from waypost_broker.edges.rest.events import EventStream
 from waypost_broker.edges.rest.openapi import openapi_json
-from waypost_broker.edges.rest.replies import JSON, refusal_reply, result_reply
+from waypost_broker.edges.rest.replies import JSON, event_frame, refusal_frame, refusal_reply, result_reply
 from waypost_broker.gate.call import Arrival, HttpRequest, arrive
 from waypost_broker.gate.gate import Gate
 
@@ -32,14 +32,14 @@ class Probes(Protocol):
         """In Prometheus's text format."""
 
 
-def create_app(gate: Gate, config: Config, probes: Probes) -> ASGIApp:
-    """The application, to be run by HttpServer."""
+def create_app(gate: Gate, config: Config, probes: Probes, others: list[Route]) -> ASGIApp:
+    """The application, to be run by HttpServer. `others` are the routes of other edges."""
     paths: dict[str, _Verbs] = {path: {"GET": page, "HEAD": page} for path, page in _pages(probes).items()}
     # The first match wins, so /v1/tasks/events must come before /v1/tasks/{task_id}.
     for binding in sorted(BINDINGS, key=lambda binding: len(binding.path_fields)):
         paths.setdefault(binding.path, {})[binding.verb] = binding
     routes = [Route(path, _Resource(gate, config, verbs)) for path, verbs in paths.items()]
-    return Router(routes, redirect_slashes=False, default=_Resource(gate, config, {}))
+    return Router([*routes, *others], redirect_slashes=False, default=_Resource(gate, config, {}))
 
 
 def _pages(probes: Probes) -> dict[str, _Page]:
@@ -114,7 +114,7 @@ class _Resource:
             return result_reply(binding, await gate.call(method, message, proof, arrival))
         return EventStream(
             await gate.open_stream(method, message, proof, arrival),
-            binding.event_id_field,
+            lambda item: event_frame(binding, item),
+            lambda fault: refusal_frame(gate.refusal(fault, method, arrival)),
             self._config.server.keepalive_seconds,
-            lambda fault: gate.refusal(fault, method, arrival),
         )

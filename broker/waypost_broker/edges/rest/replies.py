@@ -24,7 +24,20 @@ def result_reply(binding: Binding, result: Message) -> Response:
     return Response(protojson.encode(result), headers=headers, media_type=JSON)
 
 
+def event_frame(binding: Binding, item: Message) -> bytes:
+    event_id = str(getattr(item, binding.event_id_field)).encode()
+    return b"id: %b\ndata: %b\n\n" % (event_id, protojson.encode_line(item))
+
+
+def refusal_frame(error: WaypostError) -> bytes:
+    return b"event: error\ndata: %b\n\n" % protojson.encode_refusal(error)
+
+
 def refusal_reply(error: WaypostError) -> Response:
+    return Response(protojson.encode_refusal(error), error.http_status, refusal_headers(error), JSON)
+
+
+def refusal_headers(error: WaypostError) -> dict[str, str]:
     headers = {}
     if error.http_status in _WORTH_RETRYING:
         headers["Retry-After"] = str(max(1, math.ceil(error.details.get("retry_after_seconds", 1))))
@@ -32,4 +45,4 @@ def refusal_reply(error: WaypostError) -> Response:
         headers["WWW-Authenticate"] = 'Bearer realm="waypost"'
     elif error.http_status == 405:
         headers["Allow"] = ", ".join(error.details["allowed"])
-    return Response(protojson.encode_refusal(error), error.http_status, headers, JSON)
+    return headers

@@ -1,0 +1,1 @@
+"""Serves every agent over A2A. Each operation is one or more native calls through the gate."""

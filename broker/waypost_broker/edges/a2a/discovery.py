@@ -1,0 +1,61 @@
+"""The routes that need no credential: agents' cards, and the keys that sign them."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from waypost.errors import MethodNotAllowed, NotFound
+from waypost_broker import payloads
+from waypost_broker.a2a.cards import KEYS_PATH, Cards
+from waypost_broker.config import Config
+from waypost_broker.edges.a2a.parameters import LEGACY, read_parameters
+from waypost_broker.edges.rest import intake
+from waypost_broker.edges.rest.replies import JSON, refusal_reply
+from waypost_broker.gate.call import DEFAULT_TENANT, arrive
+from waypost_broker.gate.gate import Gate
+
+# Clients from before 0.3 ask for the second.
+CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
+_CACHING = {"Cache-Control": "public, max-age=60", "Vary": "A2A-Version"}
+
+
+class Discovery:
+    keys_path = KEYS_PATH
+
+    def __init__(self, gate: Gate, cards: Cards, config: Config) -> None:
+        self._gate = gate
+        self._cards = cards
+        self._config = config
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, headers = Request(scope), intake.joined_headers(scope)
+        try:
+            if self._config.server.dev:
+                intake.refuse_foreign_site(scope["scheme"], headers)
+            if request.method not in ("GET", "HEAD"):
+                raise MethodNotAllowed(
+                    f"This route takes GET, not {request.method}.", allowed=["GET", "HEAD"]
+                )
+            if scope["path"] == KEYS_PATH:
+                keys = payloads.encode(await self._cards.key_set())
+                response = Response(keys, headers=_CACHING, media_type="application/jwk-set+json")
+            else:
+                response = await self._card(request, headers)
+        except Exception as error:
+            response = refusal_reply(self._gate.refusal(error, None, arrive("a2a-card")))
+        await response(scope, receive, send)
+
+    async def _card(self, request: Request, headers: Mapping[str, str]) -> Response:
+        if not (agent_type := request.path_params.get("agent_type") or self._config.a2a.default_agent):
+            raise NotFound(f"Each agent's card is at /a2a/AGENT_TYPE{CARD_PATHS[0]}.")
+        agent = await self._cards.agent(DEFAULT_TENANT, agent_type)
+        version = read_parameters(headers, request.query_params.get("A2A-Version", "")).version
+        card = await self._cards.public(agent, for_legacy=version == LEGACY)
+        tag = f'"{sha256(card).hexdigest()[:32]}"'
+        caching = {**_CACHING, "ETag": tag, "Last-Modified": self._cards.last_modified(agent)}
+        if tag in headers.get("if-none-match", ""):
+            return Response(status_code=304, headers=caching)
+        return Response(card, headers=caching, media_type=JSON)
