@@ -15,9 +15,19 @@ from waypost.v1 import (
     options_pb2,
     schemas_pb2,
     tasks_pb2,
+    webhooks_pb2,
 )
 
-_FILES = (contexts_pb2, intents_pb2, schemas_pb2, agents_pb2, credentials_pb2, tasks_pb2, audit_pb2)
+_FILES = (
+    contexts_pb2,
+    intents_pb2,
+    schemas_pb2,
+    agents_pb2,
+    credentials_pb2,
+    tasks_pb2,
+    webhooks_pb2,
+    audit_pb2,
+)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -55,6 +55,7 @@ from waypost_broker.tasks.reads import TaskReads
 from waypost_broker.tasks.reports import TaskReports
 from waypost_broker.tasks.submission import TaskSubmission
 from waypost_broker.tasks.upkeep import TaskUpkeep
+from waypost_broker.webhooks.service import WebhookService
 
 log = structlog.get_logger()
 
@@ -124,6 +125,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             task_reads,
             reports,
             TaskFeed(store, hub),
+            WebhookService(store, ledger, config.webhooks),
             AuditService(store),
         ]
         gate = Gate(store, config, intents, services)

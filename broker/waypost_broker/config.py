@@ -93,6 +93,24 @@ class HttpAgents(_Section, frozen=True):
     """For endpoints that come with an enrolment token. An administrator's may always be private."""
 
 
+class Webhooks(_Section, frozen=True):
+    allowed_private_hosts: tuple[str, ...] = ()
+    """Names, addresses and networks that get posts although they are not public."""
+    allow_public: bool = True
+    """If not, only the listed hosts get posts. Other webhooks are stored, and given up without a lookup."""
+    per_task: Annotated[int, Meta(ge=1, le=100)] = 10
+    timeout_seconds: _Seconds = 15
+    max_attempts: Annotated[int, Meta(ge=1, le=1000)] = 20
+    """Failed posts in a row, after which a webhook is given up."""
+    retry_delay_seconds: _Seconds = 1
+    """Before the second attempt. It doubles with each failure, and jitter takes off up to half."""
+    max_retry_delay_seconds: _Seconds = 600
+    concurrency: _Count = 256
+    """Posts in flight from this node."""
+    receiver_concurrency: _Count = 16
+    """Those of them to one host and port."""
+
+
 class A2A(_Section, frozen=True):
     default_agent: str = ""
     """Gets the gRPC calls that name no tenant, and has its card at the root."""
@@ -128,6 +146,7 @@ class Config(_Section, frozen=True):
     limits: Limits = Limits()
     tasks: Tasks = Tasks()
     http_agents: HttpAgents = HttpAgents()
+    webhooks: Webhooks = Webhooks()
     a2a: A2A = A2A()
     intents: dict[str, Intent] = field(default_factory=dict)
     """Added to the built-in intents, or in place of one with the same name."""

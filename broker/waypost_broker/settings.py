@@ -12,6 +12,7 @@ import msgspec
 from waypost.errors import InvalidRequest
 from waypost_broker.config import Config
 from waypost_broker.documents import parse_document
+from waypost_broker.webhooks.destinations import Destinations
 
 _Key = tuple[str, ...]
 _Layer = dict[str, Any]
@@ -126,6 +127,7 @@ def _check_whole(config: Config) -> None:
         raise InvalidRequest("server.public_url must read http(s)://HOST[:PORT][/PREFIX].")
     if (public := config.server.public_grpc_address) and not _HOST_AND_PORT.fullmatch(public):
         raise InvalidRequest("server.public_grpc_address must read HOST:PORT.")
+    Destinations.of(config.webhooks)
     if config.server.workers > 1:
         raise InvalidRequest(
             "server.workers must be 1: a node is one process. "

@@ -175,6 +175,25 @@ LIMIT :limit
 -- name: task_backlog
 SELECT tenant, agent_type, count(*) FROM tasks WHERE state = 'submitted' GROUP BY tenant, agent_type
 
+-- name: task_webhooks
+SELECT {webhooks} FROM webhooks WHERE tenant = :tenant AND task_id = :task_id AND state <> 'deleted'
+AND webhook_id > :after
+ORDER BY webhook_id
+
+-- name: due_webhooks
+-- Those with an event to post that no other live node holds. Each receiver's longest wait comes first, so
+-- that one with a backlog cannot fill the page.
+SELECT {webhooks} FROM (
+    SELECT webhooks.*, row_number() OVER (PARTITION BY receiver ORDER BY ready_at) AS place FROM webhooks
+    WHERE state = 'active' AND ready_at <= :now
+    AND tenant = :tenant AND task_id = :task_id
+    AND (node = :node OR node NOT IN (SELECT node FROM writers WHERE lease_until > :now))
+    AND next_event <= (
+        SELECT last_event FROM tasks WHERE tasks.tenant = webhooks.tenant AND tasks.task_id = webhooks.task_id
+    )
+) AS webhooks WHERE place <= :per_receiver
+ORDER BY place, ready_at LIMIT :limit
+
 -- name: purge_receipts
 DELETE FROM receipts WHERE (key, principal, tenant) IN (
     SELECT key, principal, tenant FROM receipts WHERE expires_at < :now ORDER BY expires_at LIMIT :limit

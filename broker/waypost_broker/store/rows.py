@@ -238,6 +238,8 @@ class TaskRow(Row):
     skill: str = ""
     schema_id: str = ""
     accepted_output_modes: tuple[str, ...] = ()
+    webhook_changes: int = 0
+    """Numbers the log's events about its webhooks. 0 says, without a read, that it has none."""
 
     def weight(self) -> int:
         return 900 + len(self.metadata) + len(self.error) + 100 * len(self.open_artifacts)
@@ -250,3 +252,33 @@ class Checkpoint(Row):
     tenant: str
     task_id: str
     data: bytes
+
+
+class WebhookRow(Row):
+    """A webhook and its place in its task's events. A deleted one keeps only its key, revision and node."""
+
+    table = "webhooks"
+    key_length = 3
+
+    tenant: str
+    task_id: str
+    webhook_id: str
+    revision: int
+    state: str
+    node: str = ""
+    """The node that is posting to it."""
+    url: str = ""
+    receiver: str = ""
+    """The URL's host and port."""
+    token: str = ""
+    auth_scheme: str = ""
+    auth_credentials: str = ""
+    format: int = 0
+    created_by: str = ""
+    created_at: int = 0
+    next_event: int = 0
+    next_post: int = 0
+    """One event can make several posts."""
+    ready_at: int = 0
+    failures: int = 0
+    last_error: str = ""

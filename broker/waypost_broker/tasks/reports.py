@@ -22,6 +22,7 @@ from waypost_broker.tasks import views
 from waypost_broker.tasks.content import admit_artifact, admit_message
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import Step, cause
+from waypost_broker.webhooks import changes as webhooks
 
 
 class TaskReports:
@@ -31,6 +32,7 @@ class TaskReports:
         self._schemas = schemas
         self._limits = config.limits
         self._policy = config.tasks
+        self._webhooks = config.webhooks
 
     async def cancel_task(self, call: Call, request: pb.CancelTaskRequest) -> pb.Task:
         async def decide(step: Step) -> pb.Task:
@@ -50,6 +52,7 @@ class TaskReports:
 
     async def resume_task(self, call: Call, request: pb.ResumeTaskRequest) -> pb.Task:
         answer = admit_message(call, request.message, ROLE_USER, self._limits)
+        webhook = webhooks.admit(request.webhook, self._webhooks) if request.HasField("webhook") else None
 
         async def decide(step: Step) -> pb.Task:
             _check_is(call, step.task.owner, "submitter")
@@ -57,6 +60,8 @@ class TaskReports:
             admit_caller(call, agent)
             skills.check_takes(agent, step.task.skill, answer)
             step.resume(answer)
+            if webhook:
+                await webhooks.put(self._store, step, webhook, self._webhooks, unless_known=True)
             step.check_room(self._limits)
             return views.outline(step.task)
 

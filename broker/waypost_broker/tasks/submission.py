@@ -18,7 +18,7 @@ from waypost_broker.contexts import rules
 from waypost_broker.contexts.reads import read_context
 from waypost_broker.gate.call import Call
 from waypost_broker.store.change import Conflict
-from waypost_broker.store.rows import AgentRow, ContextRow, TaskRow
+from waypost_broker.store.rows import AgentRow, ContextRow, TaskRow, WebhookRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import views
 from waypost_broker.tasks.content import admit_message, lone_data
@@ -27,6 +27,7 @@ from waypost_broker.tasks.handoff import Handoff, Input
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import Step
 from waypost_broker.tasks.reads import TaskReads
+from waypost_broker.webhooks import changes as webhooks
 
 _DAY = 86400
 
@@ -73,12 +74,15 @@ class TaskSubmission:
         task.accepted_output_modes = media.admit(request.accepted_output_modes, "accepted_output_modes")
         task.schema_id = request.schema_id and await self._handoff.named_schema(agent, request.schema_id)
         data, message = await self._content(call, request, agent, task)
+        webhook = (
+            webhooks.admit(request.webhook, self._config.webhooks) if request.HasField("webhook") else None
+        )
         while True:
             if request.context_id:
                 given = await self._context_input(call, request, agent, task.schema_id)
             else:
                 given = await self._handoff.from_data(agent, data or b"null", task.schema_id)
-            if response := await self._start(call, task, given, data, message, waits=False):
+            if response := await self._start(call, task, given, data, message, waits=False, webhook=webhook):
                 assert isinstance(response, pb.Task)
                 return response
 
@@ -199,11 +203,20 @@ class TaskSubmission:
         return await self._handoff.from_context(agent, context, data, schema_id)
 
     async def _start(
-        self, call: Call, task: TaskRow, given: Input, data: bytes, message: Message | None, waits: bool
+        self,
+        call: Call,
+        task: TaskRow,
+        given: Input,
+        data: bytes,
+        message: Message | None,
+        waits: bool,
+        webhook: WebhookRow | None = None,
     ) -> pb.Task | pb.ExecuteContextResponse | None:
         """Store the task, with its lease if a worker is free. None if the context moved meanwhile."""
         step = Step(task, call.caller.name)
         step.submit(data, message)
+        if webhook:
+            webhooks.add(step, webhook)
         if context := given.context:
             joined = replace(context, participants=rules.with_participant(context, task.agent_type))
             if task.write_output:

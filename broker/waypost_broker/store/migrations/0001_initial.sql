@@ -186,6 +186,7 @@ CREATE TABLE tasks (
     skill TEXT NOT NULL,
     schema_id TEXT NOT NULL,
     accepted_output_modes TEXT NOT NULL,
+    webhook_changes BIGINT NOT NULL,
     PRIMARY KEY (tenant, task_id),
     CHECK ((state = 'working') = (node <> ''))
 );
@@ -202,3 +203,28 @@ CREATE TABLE checkpoints (
     data BYTEA NOT NULL,
     PRIMARY KEY (tenant, task_id)
 );
+
+-- A webhook's outbox is its task's events from next_event on.
+CREATE TABLE webhooks (
+    tenant TEXT COLLATE "C" NOT NULL,
+    task_id TEXT COLLATE "C" NOT NULL,
+    webhook_id TEXT COLLATE "C" NOT NULL,
+    revision BIGINT NOT NULL,
+    state TEXT NOT NULL CHECK (state IN ('active', 'finished', 'given-up', 'deleted')),
+    node TEXT COLLATE "C" NOT NULL,
+    url TEXT NOT NULL,
+    receiver TEXT COLLATE "C" NOT NULL,
+    token TEXT NOT NULL,
+    auth_scheme TEXT NOT NULL,
+    auth_credentials TEXT NOT NULL,
+    format BIGINT NOT NULL,
+    created_by TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    next_event BIGINT NOT NULL,
+    next_post BIGINT NOT NULL,
+    ready_at BIGINT NOT NULL,
+    failures BIGINT NOT NULL,
+    last_error TEXT NOT NULL,
+    PRIMARY KEY (tenant, task_id, webhook_id)
+);
+CREATE INDEX webhooks_active ON webhooks (tenant, task_id) WHERE state = 'active';

@@ -1,0 +1,1 @@
+"""Posts the events of tasks to the URLs that their submitters give."""
