@@ -55,6 +55,7 @@ from waypost_broker.tasks.reads import TaskReads
 from waypost_broker.tasks.reports import TaskReports
 from waypost_broker.tasks.submission import TaskSubmission
 from waypost_broker.tasks.upkeep import TaskUpkeep
+from waypost_broker.webhooks.outbox import WebhookOutbox
 from waypost_broker.webhooks.service import WebhookService
 
 log = structlog.get_logger()
@@ -111,6 +112,8 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         presence = AgentPresence(store, http_agents.is_failing)
         intents = Intents(store, config)
         task_reads = TaskReads(store, hub)
+        webhook_outbox = WebhookOutbox(store, ledger, task_reads, broker_key, config.webhooks)
+        stack.push_async_callback(webhook_outbox.close)
         context_settings = ContextSettings(store, config.limits)
         services = [
             ContextReads(store, schemas, hub),
@@ -147,6 +150,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         stack.push_async_callback(grpc_server.stop)
         stack.push_async_callback(tethers.close)
         await http_agents.start()
+        webhook_outbox.start()
 
         chores, upkeep = Background(), TaskUpkeep(store, ledger)
         stack.push_async_callback(chores.close)

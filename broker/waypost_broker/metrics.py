@@ -70,5 +70,11 @@ TASK_BACKLOG = Gauge(
     ["tenant", "agent_type"],
     registry=REGISTRY,
 )
+WEBHOOK_POSTS = Counter(
+    "waypost_webhook_posts", "Attempts to post to webhooks.", ["outcome"], registry=REGISTRY
+)
+WEBHOOKS_GIVEN_UP = Counter(
+    "waypost_webhooks_given_up", "Webhooks that the broker stopped trying.", registry=REGISTRY
+)
 SESSIONS = Gauge("waypost_sessions", "Open sessions.", registry=REGISTRY)
 WATCHERS = Gauge("waypost_watchers", "Open watches, and calls that wait for a task.", registry=REGISTRY)

@@ -44,6 +44,8 @@ __all__ = [
     "TaskState",
     "Violation",
     "WaypostError",
+    "Webhook",
+    "WebhookInfo",
     "__version__",
     "errors",
     "generate_key",
@@ -79,6 +81,8 @@ if TYPE_CHECKING:
         TaskInfo,
         TaskState,
         Violation,
+        Webhook,
+        WebhookInfo,
     )
     from waypost._task import BlockingTask, Task
     from waypost.errors import WaypostError

@@ -143,3 +143,8 @@ class BlockingClient:
     get_task_cursor = _blocking(Client.get_task_cursor)
     cancel_task = _blocking(Client.cancel_task)
     resume_task = _blocking(Client.resume_task)
+
+    create_webhook = _blocking(Client.create_webhook)
+    get_webhook = _blocking(Client.get_webhook)
+    list_webhooks = _iterating(Client.list_webhooks)
+    delete_webhook = _blocking(Client.delete_webhook)

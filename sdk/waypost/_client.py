@@ -12,10 +12,11 @@ from waypost._registry_calls import RegistryCalls
 from waypost._schema_calls import SchemaCalls
 from waypost._session import Session
 from waypost._task_calls import TaskCalls
+from waypost._webhook_calls import WebhookCalls
 from waypost.keys import PrivateKey, load_key
 
 
-class Client(ContextCalls, SchemaCalls, RegistryCalls, TaskCalls):
+class Client(ContextCalls, SchemaCalls, RegistryCalls, TaskCalls, WebhookCalls):
     """A connection to a broker, for any number of concurrent calls on one event loop.
 
     It connects on first use and again after any loss. It signs with `key` if it has one, and otherwise

@@ -11,7 +11,8 @@ from waypost import _json
 from waypost._calls import Calls, Rpc, names
 from waypost._content import Content, Message
 from waypost._reading import enum_number, read
-from waypost._records import Execution, TaskEvent, TaskInfo, TaskState
+from waypost._records import Execution, TaskEvent, TaskInfo, TaskState, Webhook
+from waypost._webhook_calls import write_webhook
 from waypost.v1 import tasks_pb2 as pb
 
 _SUBMIT = Rpc(pb.DESCRIPTOR, "SubmitTask", pb.Task)
@@ -43,6 +44,7 @@ class TaskCalls(Calls):
         schema_id: str = "",
         conversation_id: str = "",
         accepted_output_modes: Sequence[str] = (),
+        webhook: Webhook | str | None = None,
         intent: str = "",
         idempotency_key: str = "",
     ) -> TaskInfo:
@@ -61,6 +63,7 @@ class TaskCalls(Calls):
             schema_id=schema_id,
             conversation_id=conversation_id,
             accepted_output_modes=names(accepted_output_modes),
+            webhook=write_webhook(webhook),
             intent=intent,
             idempotency_key=idempotency_key,
         )
@@ -156,11 +159,19 @@ class TaskCalls(Calls):
         return read(TaskInfo, await self._call(_CANCEL, request))
 
     async def resume_task(
-        self, task_id: str, answer: Content | Message, *, idempotency_key: str = ""
+        self,
+        task_id: str,
+        answer: Content | Message,
+        *,
+        webhook: Webhook | str | None = None,
+        idempotency_key: str = "",
     ) -> TaskInfo:
         """Answer a task that is input-required or auth-required."""
         request = pb.ResumeTaskRequest(
-            task_id=task_id, message=await self._message(answer), idempotency_key=idempotency_key
+            task_id=task_id,
+            message=await self._message(answer),
+            webhook=write_webhook(webhook),
+            idempotency_key=idempotency_key,
         )
         return read(TaskInfo, await self._call(_RESUME, request))
 

@@ -7,7 +7,7 @@ import typer
 
 from waypost._version import __version__
 from waypost.errors import WaypostError
-from waypost_broker.cli import agents, audit, broker, contexts, credentials, schemas, tasks
+from waypost_broker.cli import agents, audit, broker, contexts, credentials, schemas, tasks, webhooks
 from waypost_broker.cli.printing import print_refusal
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.add_typer(agents.commands, name="agents")
 app.add_typer(schemas.commands, name="schemas")
 app.add_typer(contexts.commands, name="contexts")
 app.add_typer(tasks.commands, name="tasks")
+app.add_typer(webhooks.commands, name="webhooks")
 app.add_typer(audit.commands, name="audit")
 
 

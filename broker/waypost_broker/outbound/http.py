@@ -1,6 +1,8 @@
 """The broker's HTTP client: signed, bounded, and following no redirect."""
 
-from collections.abc import Mapping
+import socket
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import aiohttp
 from yarl import URL
@@ -15,11 +17,12 @@ class NoReply(Exception):
 
 
 class HttpClient:
-    def __init__(self, key: PrivateKey) -> None:
+    def __init__(self, key: PrivateKey, guard: Callable[[Any], socket.socket] = public_socket) -> None:
+        """`guard` opens or refuses the sockets of calls that do not `allow_private`."""
         self._key = key
         self._sessions = {
             private: aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, socket_factory=None if private else public_socket),
+                connector=aiohttp.TCPConnector(limit=0, socket_factory=None if private else guard),
                 cookie_jar=aiohttp.DummyCookieJar(),
             )
             for private in (True, False)

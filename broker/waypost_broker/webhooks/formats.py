@@ -1,0 +1,65 @@
+"""The bodies that a task's event becomes, in each of the formats."""
+
+import asyncio
+import importlib
+
+from waypost.v1 import tasks_pb2
+from waypost.v1 import webhooks_pb2 as pb
+from waypost_broker import payloads, protojson
+from waypost_broker.gate.call import BROKER, Call, Caller, arrive
+from waypost_broker.store.rows import Event, TaskRow, WebhookRow
+from waypost_broker.store.store import Store
+from waypost_broker.tasks import views
+from waypost_broker.tasks.reads import TaskReads
+
+
+def content_type(webhook: WebhookRow) -> str:
+    return "application/a2a+json" if webhook.format == pb.WEBHOOK_FORMAT_A2A else "application/json"
+
+
+class Formats:
+    def __init__(self, store: Store, reads: TaskReads) -> None:
+        self._store = store
+        self._reads = reads
+        self._loaded: set[str] = set()
+
+    async def bodies(self, webhook: WebhookRow, event: Event) -> list[bytes]:
+        """One for each post. A2A has no word for a checkpoint, so that makes none."""
+        match webhook.format:
+            case pb.WEBHOOK_FORMAT_A2A:
+                return await self._updates(webhook, event)
+            case pb.WEBHOOK_FORMAT_A2A_LEGACY:
+                return [] if event.kind == "checkpoint" else [await self._whole_task(webhook, event)]
+        return [protojson.encode(views.task_event(event))]
+
+    async def _updates(self, webhook: WebhookRow, event: Event) -> list[bytes]:
+        await self._load("tasks", "json_form")
+        from waypost_broker.a2a import json_form
+        from waypost_broker.a2a.tasks import TaskWriter
+
+        task = await self._store.cached(TaskRow, webhook.tenant, webhook.task_id)
+        assert task
+        updates = TaskWriter(packed=True, extended=False).updates(
+            views.task_event(event), task.conversation_id
+        )
+        return [payloads.encode(json_form.plain(update)) for update in updates]
+
+    async def _whole_task(self, webhook: WebhookRow, event: Event) -> bytes:
+        await self._load("tasks", "legacy")
+        from a2a.types.a2a_pb2 import Task
+
+        from waypost_broker.a2a.legacy import plain_task
+        from waypost_broker.a2a.tasks import TaskWriter
+
+        call = Call(self._store, Caller(webhook.tenant, BROKER, "admin"), arrive("webhook"))
+        request = tasks_pb2.GetTaskRequest(task_id=webhook.task_id, as_of_event=event.number)
+        task = Task()
+        TaskWriter(packed=True, extended=False).task(await self._reads.get_task(call, request), task)
+        return payloads.encode(plain_task(task))
+
+    async def _load(self, *modules: str) -> None:
+        """A2A's modules are slow to import, and many brokers never need them."""
+        for module in modules:
+            if module not in self._loaded:
+                await asyncio.to_thread(importlib.import_module, f"waypost_broker.a2a.{module}")
+                self._loaded.add(module)

@@ -1,0 +1,103 @@
+"""Makes one post to a webhook, and says what became of it."""
+
+import asyncio
+import importlib
+import ssl
+from socket import gaierror
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import quote
+
+from waypost.keys import PrivateKey
+from waypost_broker.config import Webhooks
+from waypost_broker.outbound.addresses import PrivateAddress
+from waypost_broker.store.rows import WebhookRow
+from waypost_broker.webhooks.destinations import ALLOWLIST_KEY, Destinations
+from waypost_broker.webhooks.formats import content_type
+
+if TYPE_CHECKING:
+    from waypost_broker.outbound.http import HttpClient
+
+# Reading a short reply to its end lets the next post use the same connection.
+_REPLY_BYTES = 4096
+
+
+class Failure(NamedTuple):
+    cause: str
+    """In the broker's own words: a library's or a receiver's could repeat the URL or a credential."""
+    permanent: bool = False
+
+
+class Sender:
+    def __init__(self, key: PrivateKey, settings: Webhooks) -> None:
+        self._key = key
+        self._seconds = settings.timeout_seconds
+        self._destinations = Destinations.of(settings)
+        self._client: HttpClient | None = None
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.close()
+
+    async def post(self, webhook: WebhookRow, body: bytes) -> Failure | None:
+        if not self._destinations.may_try(webhook.url):
+            cause = f"webhooks.allow_public is false, and {ALLOWLIST_KEY} does not list the host."
+            return Failure(cause, permanent=True)
+        client = await self._load_client()
+        from waypost_broker.outbound.http import NoReply
+
+        try:
+            status, _ = await client.send(
+                "POST",
+                webhook.url,
+                _headers(webhook),
+                body,
+                allow_private=self._destinations.lists_name(webhook.url),
+                seconds=self._seconds,
+                max_bytes=_REPLY_BYTES,
+            )
+        except NoReply as error:
+            return self._explain(error.__context__)
+        if 200 <= status < 300:
+            return None
+        advice = " Redirects are not followed." if 300 <= status < 400 else ""
+        return Failure(f"The receiver answered {status}.{advice}")
+
+    async def _load_client(self) -> "HttpClient":
+        if self._client is None:
+            # Slow to import, and many brokers have no webhook.
+            module = await asyncio.to_thread(importlib.import_module, "waypost_broker.outbound.http")
+            self._client = self._client or module.HttpClient(self._key, self._destinations.open_socket)
+        return self._client
+
+    def _explain(self, error: BaseException | None) -> Failure:
+        while error:
+            match error:
+                case PrivateAddress():
+                    cause = f"The host resolves to an address that {ALLOWLIST_KEY} would have to list."
+                    return Failure(cause, permanent=True)
+                case TimeoutError():
+                    return Failure(f"The receiver did not answer within {self._seconds:g} s.")
+                case gaierror():
+                    return Failure("The host's name could not be resolved.")
+                case ssl.SSLError():
+                    return Failure("The TLS handshake failed, or the receiver's certificate is not trusted.")
+                case ConnectionRefusedError():
+                    return Failure("The receiver refused the connection.")
+            error = error.__cause__
+        return Failure("The connection failed, or the reply was not HTTP.")
+
+
+def _headers(webhook: WebhookRow) -> dict[str, str]:
+    webhook_id = quote(webhook.webhook_id)
+    headers = {
+        "Content-Type": content_type(webhook),
+        "X-Task-ID": webhook.task_id,
+        "X-Task-Event": str(webhook.next_event),
+        "X-Webhook-ID": webhook_id,
+        "Idempotency-Key": f"{webhook.task_id}/{webhook_id}/{webhook.next_event}/{webhook.next_post}",
+    }
+    if webhook.token:
+        headers["X-A2A-Notification-Token"] = webhook.token
+    if webhook.auth_credentials:
+        headers["Authorization"] = f"{webhook.auth_scheme} {webhook.auth_credentials}"
+    return headers
