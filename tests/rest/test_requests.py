@@ -128,7 +128,8 @@ def test_malformed_input_is_never_a_server_error(http, context_id, idle_agent, b
     task_id = http.post("/v1/tasks", json={"agent_type": idle_agent, "input": {}}).json()["task_id"]
     http.post(f"/v1/tasks/{task_id}/cancel").raise_for_status()
     ids = {"context_id": context_id, "task_id": task_id, "agent_type": idle_agent, "schema_id": "anything_v1"}
-    url = binding.path.format(**ids, credential_id="none", webhook_id="none")
+    absent = {"credential_id": "none", "webhook_id": "none"}
+    url = binding.path.format(**ids, **absent)
     # Execute is left without an agent, for which it would wait.
     sound = {
         name: value
@@ -144,7 +145,7 @@ def test_malformed_input_is_never_a_server_error(http, context_id, idle_agent, b
 
     for name in binding.path_fields:
         for text in ("%00", "%FF", "%0A", "x" * 3000):
-            check(binding.path.format(**ids | {"credential_id": "none", name: text}), content=body)
+            check(binding.path.format(**ids | absent | {name: text}), content=body)
     for name in binding.query_fields:
         for text in BAD_TEXTS:
             check(url, params=sound | {name: text}, content=body)

@@ -117,13 +117,15 @@ async def test_rest_pages_through_webhooks(stage):
         ]
 
 
-async def test_the_command_line_and_the_blocking_client(stage):
-    shell, task_id = Shell(stage.broker), await queued(stage)
+async def test_the_command_line_and_the_blocking_client(sqlite_broker):
+    broker = sqlite_broker(config=settings())
+    async with Stage(broker) as stage:
+        shell, task_id = Shell(broker), await queued(stage)
     options = ["--id", "cli", "--format", "a2a", "--webhook-token", "-"]
     assert "token-secret" not in shell("webhooks", "create", task_id, URL, *options, stdin="token-secret\n")
     assert json.loads(shell("webhooks", "get", task_id, "cli", "--json"))["token"] == "token-secret"
     assert URL in shell("webhooks", "list", task_id)
-    with stage.broker.blocking_client() as client:
+    with broker.blocking_client() as client:
         assert client.get_webhook(task_id, "cli").format == "a2a"
         shell("webhooks", "delete", task_id, "cli")
         assert list(client.list_webhooks(task_id)) == []

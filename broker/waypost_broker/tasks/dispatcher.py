@@ -65,7 +65,7 @@ class Dispatcher:
         self._queues: dict[tuple[str, str], _Queue] = {}
         self._holders: dict[str, Worker] = {}
         self._background = Background()
-        ledger.on_step.append(lambda step: self._observe(step.task, step.actor))
+        ledger.on_step.append(self._observe_step)
         store.on_news.append(self._notice)
 
     async def close(self, grace_seconds: float) -> None:
@@ -129,6 +129,11 @@ class Dispatcher:
             self.grant(claim.worker, 1)
         if in_doubt:
             self._background.spawn(self._undo_lease(claim.worker.queue.tenant, in_doubt))
+
+    def _observe_step(self, step: Step) -> None:
+        # The actor of a step that only changes a webhook did not put the task in its state.
+        if step.task.last_event > step.before.last_event:
+            self._observe(step.task, step.actor)
 
     def _observe(self, task: TaskRow, actor: str = BROKER) -> None:
         worker = self._holders.get(task.task_id)
