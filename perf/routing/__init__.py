@@ -1,0 +1,1 @@
+"""How well search and routing find the skill that a sentence asks for."""
