@@ -11,6 +11,7 @@ from waypost.v1 import (
     audit_pb2,
     contexts_pb2,
     credentials_pb2,
+    discovery_pb2,
     intents_pb2,
     options_pb2,
     schemas_pb2,
@@ -26,6 +27,7 @@ _FILES = (
     credentials_pb2,
     tasks_pb2,
     webhooks_pb2,
+    discovery_pb2,
     audit_pb2,
 )
 

@@ -28,6 +28,9 @@ from waypost_broker.config import Config
 from waypost_broker.contexts.reads import ContextReads
 from waypost_broker.contexts.settings import ContextSettings
 from waypost_broker.contexts.writes import ContextWrites
+from waypost_broker.discovery.embeddings import Embeddings
+from waypost_broker.discovery.routing import Router
+from waypost_broker.discovery.search import SkillSearch
 from waypost_broker.edges.a2a.grpc import grpc_services
 from waypost_broker.edges.a2a.http import http_routes
 from waypost_broker.edges.a2a.service import A2AService
@@ -85,6 +88,8 @@ async def _run_until_signal(config: Config) -> None:
 async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
     """Yields the HTTP and gRPC addresses. The parts stop in the reverse of their order here."""
     async with contextlib.AsyncExitStack() as stack:
+        model = config.discovery.embedding_model
+        embeddings = await Embeddings.load(model) if model else None
         host, listener = _listen(config)
         stack.enter_context(listener)
         data_dir = Path(config.storage.data_dir).expanduser()
@@ -115,6 +120,8 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         webhook_outbox = WebhookOutbox(store, ledger, task_reads, broker_key, config.webhooks)
         stack.push_async_callback(webhook_outbox.close)
         context_settings = ContextSettings(store, config.limits)
+        search = SkillSearch(store, presence.active, embeddings)
+        router = Router(search, handoff, config)
         services = [
             ContextReads(store, schemas, hub),
             ContextWrites(store, schemas, config.limits),
@@ -124,7 +131,8 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             Screening(store, schemas),
             AgentService(store, schemas, presence.active, config),
             CredentialService(store),
-            TaskSubmission(store, ledger, handoff, dispatcher, task_reads, config),
+            TaskSubmission(store, ledger, handoff, dispatcher, task_reads, router, config),
+            search,
             task_reads,
             reports,
             TaskFeed(store, hub),
@@ -160,6 +168,8 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         chores.repeat(context_settings.erase_expired, 1)
         chores.repeat(presence.publish, 0.5)
         chores.repeat(probes.update_grpc_health, 2)
+        if embeddings:
+            chores.repeat(search.embed_new_skills, 2)
         yield bound
 
 

@@ -6,6 +6,7 @@ from msgspec import Meta, Struct, field
 
 _Port = Annotated[int, Meta(ge=0, le=65535)]
 _Count = Annotated[int, Meta(ge=1)]
+_Share = Annotated[float, Meta(ge=0, le=1)]
 _Seconds = Annotated[float, Meta(gt=0, le=366 * 86400)]
 
 IntentStep = Literal["permission", "quota", "context_limit", "cache", "priority", "record_hashes"]
@@ -111,6 +112,15 @@ class Webhooks(_Section, frozen=True):
     """Those of them to one host and port."""
 
 
+class Discovery(_Section, frozen=True):
+    embedding_model: str = ""
+    """A Hugging Face id or a folder. Ranking is lexical alone if unset."""
+    min_score: _Share | None = None
+    """A query whose best match scores less is not routed. Like `margin`, its default follows the ranking."""
+    margin: _Share | None = None
+    """Nor is one whose second skill is within this share of the best one's score."""
+
+
 class A2A(_Section, frozen=True):
     default_agent: str = ""
     """Gets the gRPC calls that name no tenant, and has its card at the root."""
@@ -147,6 +157,7 @@ class Config(_Section, frozen=True):
     tasks: Tasks = Tasks()
     http_agents: HttpAgents = HttpAgents()
     webhooks: Webhooks = Webhooks()
+    discovery: Discovery = Discovery()
     a2a: A2A = A2A()
     intents: dict[str, Intent] = field(default_factory=dict)
     """Added to the built-in intents, or in place of one with the same name."""

@@ -14,6 +14,7 @@ __all__ = [
     "BlockingClient",
     "BlockingTask",
     "Caller",
+    "Candidate",
     "Client",
     "Compatibility",
     "Content",
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
     from waypost._records import (
         AgentInfo,
         Caller,
+        Candidate,
         Compatibility,
         Context,
         ContextVersion,

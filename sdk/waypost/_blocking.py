@@ -124,6 +124,7 @@ class BlockingClient:
     register_agent = _blocking(Client.register_agent)
     get_agent = _blocking(Client.get_agent)
     list_agents = _iterating(Client.list_agents)
+    search_skills = _blocking(Client.search_skills)
     add_key = _blocking(Client.add_key)
     create_token = _blocking(Client.create_token)
     revoke_credential = _blocking(Client.revoke_credential)

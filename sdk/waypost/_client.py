@@ -8,6 +8,7 @@ import grpc
 
 from waypost._connection import Target
 from waypost._context_calls import ContextCalls
+from waypost._discovery_calls import DiscoveryCalls
 from waypost._registry_calls import RegistryCalls
 from waypost._schema_calls import SchemaCalls
 from waypost._session import Session
@@ -16,7 +17,7 @@ from waypost._webhook_calls import WebhookCalls
 from waypost.keys import PrivateKey, load_key
 
 
-class Client(ContextCalls, SchemaCalls, RegistryCalls, TaskCalls, WebhookCalls):
+class Client(ContextCalls, SchemaCalls, RegistryCalls, DiscoveryCalls, TaskCalls, WebhookCalls):
     """A connection to a broker, for any number of concurrent calls on one event loop.
 
     It connects on first use and again after any loss. It signs with `key` if it has one, and otherwise

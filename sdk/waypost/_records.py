@@ -135,6 +135,16 @@ class Skill:
 
 
 @dataclass(frozen=True, slots=True)
+class Candidate:
+    """One agent's offer of a skill. `score` orders one search's results, and is not a probability."""
+
+    agent_type: str
+    skill: Skill
+    score: float
+    status: Literal["active", "inactive"]
+
+
+@dataclass(frozen=True, slots=True)
 class AgentInfo:
     """An agent's registration."""
 

@@ -30,7 +30,7 @@ _LONGEST_POLL_SECONDS = 60
 class TaskCalls(Calls):
     async def submit_task(
         self,
-        agent_type: str,
+        agent_type: str = "",
         input: Any = None,
         *,
         context_id: str = "",
@@ -41,6 +41,8 @@ class TaskCalls(Calls):
         max_attempts: int = 0,
         metadata: dict[str, Any] | None = None,
         skill: str = "",
+        tags: Sequence[str] = (),
+        query: str = "",
         schema_id: str = "",
         conversation_id: str = "",
         accepted_output_modes: Sequence[str] = (),
@@ -48,10 +50,15 @@ class TaskCalls(Calls):
         intent: str = "",
         idempotency_key: str = "",
     ) -> TaskInfo:
-        """Store a task with an input, a context or a message, and return at once."""
+        """Store a task with an input, a context or a message, and return at once.
+
+        Without `agent_type`, the broker routes it by `skill`, `tags` and `query`, or raises NoMatchingSkill
+        or AmbiguousSkill. A `query` with nothing else to work on is also the task's message.
+        """
+        destination = {"input_agent_type": agent_type} if agent_type else {"schema_id": schema_id}
         request = pb.SubmitTaskRequest(
             agent_type=agent_type,
-            input=b"" if input is None else await self._document(input, input_agent_type=agent_type),
+            input=b"" if input is None else await self._document(input, **destination),
             context_id=context_id,
             context_version=context_version,
             message=None if message is None else await self._message(message),
@@ -60,6 +67,8 @@ class TaskCalls(Calls):
             max_attempts=max_attempts,
             metadata=_json.encode_optional(metadata),
             skill=skill,
+            tags=names(tags),
+            query=query,
             schema_id=schema_id,
             conversation_id=conversation_id,
             accepted_output_modes=names(accepted_output_modes),

@@ -117,6 +117,20 @@ class NotFound(WaypostError):
     grpc_code = StatusCode.NOT_FOUND
 
 
+class NoMatchingSkill(NotFound):
+    """No skill that the caller may use matches the task. `details` has the nearest `candidates`."""
+
+    reason = "NO_MATCHING_SKILL"
+
+
+class AmbiguousSkill(WaypostError):
+    """Several skills match the task about equally well. `details` has them as `candidates`."""
+
+    reason = "AMBIGUOUS_SKILL"
+    http_status = 409
+    grpc_code = StatusCode.FAILED_PRECONDITION
+
+
 class MethodNotAllowed(WaypostError):
     """The route exists, but not with this HTTP method."""
 

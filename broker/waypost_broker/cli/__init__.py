@@ -7,7 +7,7 @@ import typer
 
 from waypost._version import __version__
 from waypost.errors import WaypostError
-from waypost_broker.cli import agents, audit, broker, contexts, credentials, schemas, tasks, webhooks
+from waypost_broker.cli import agents, audit, broker, contexts, credentials, schemas, skills, tasks, webhooks
 from waypost_broker.cli.printing import print_refusal
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app = typer.Typer(
 app.add_typer(broker.commands)
 app.add_typer(credentials.commands)
 app.add_typer(agents.commands, name="agents")
+app.add_typer(skills.commands, name="skills")
 app.add_typer(schemas.commands, name="schemas")
 app.add_typer(contexts.commands, name="contexts")
 app.add_typer(tasks.commands, name="tasks")

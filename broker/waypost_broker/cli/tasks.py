@@ -38,8 +38,11 @@ _OnlyContext = Annotated[str, Option(help="Only the tasks on this context.")]
 async def submit(
     link: Link,
     out: Printer,
-    agent_type: str,
+    agent_type: Annotated[str, Argument(help="Leave it out to route by --skill, --tag or --query.")] = "",
     input: Annotated[str, Argument(help=JSON_FORMS)] = "",
+    skill: Annotated[str, Option(help="The id of the skill that it needs.")] = "",
+    tag: Annotated[list[str] | None, Option(help="Route it to a skill with this tag. Repeatable.")] = None,
+    query: Annotated[str, Option(help="Route it to the skill that best matches this sentence.")] = "",
     context: Annotated[str, Option(help="A context whose data is the input.")] = "",
     context_version: _ContextVersion = None,
     message: Annotated[str, Option(help="Text to say to the agent.")] = "",
@@ -52,8 +55,13 @@ async def submit(
     watch: Annotated[bool, Option("--watch", help="Follow the task, as `tasks watch` does.")] = False,
 ) -> bool:
     """Queue a task with an input, a context or a message."""
+    if (skill or tag or query) and not input and _is_input(agent_type):
+        agent_type, input = "", agent_type
     request = pb.SubmitTaskRequest(
         agent_type=agent_type,
+        skill=skill,
+        tags=tag,
+        query=query,
         input=read_json(input),
         context_id=context,
         context_version=context_version,
@@ -186,6 +194,11 @@ async def _watch_one(link: Link, out: Printer, task_id: str, after: int) -> bool
     # The last event may lie before `after`, so the stream does not always tell the outcome.
     task = await link.call(pb.GetTaskRequest(task_id=task_id))
     return bool(task.state == pb.TASK_STATE_COMPLETED)
+
+
+def _is_input(argument: str) -> bool:
+    """Whether a lone argument cannot be an agent's name, which starts with a letter or a digit."""
+    return not argument[:1].isalnum()
 
 
 def _message(text: str, data: bytes = b"") -> messages_pb2.Message | None:

@@ -99,6 +99,16 @@ SELECT {agents} FROM agents WHERE tenant = :tenant AND agent_type > :after
 AND agent_type = :agent_type
 ORDER BY agent_type LIMIT :limit
 
+-- name: agent_tenants
+SELECT DISTINCT tenant FROM agents
+
+-- name: agent_revision_sum
+SELECT CAST(coalesce(sum(revision), 0) AS BIGINT) FROM agents WHERE tenant = :tenant
+
+-- name: agent_revisions
+SELECT agent_type, revision FROM agents WHERE tenant = :tenant AND agent_type > :after
+ORDER BY agent_type LIMIT :limit
+
 -- name: http_agents
 SELECT {agents} FROM agents WHERE endpoint <> ''
 

@@ -16,6 +16,7 @@ from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Config
 from waypost_broker.contexts import rules
 from waypost_broker.contexts.reads import read_context
+from waypost_broker.discovery.routing import Router
 from waypost_broker.gate.call import Call
 from waypost_broker.store.change import Conflict
 from waypost_broker.store.rows import AgentRow, ContextRow, TaskRow, WebhookRow
@@ -49,6 +50,7 @@ class TaskSubmission:
         handoff: Handoff,
         dispatcher: Dispatcher,
         reads: TaskReads,
+        router: Router,
         config: Config,
     ) -> None:
         self._store = store
@@ -56,13 +58,18 @@ class TaskSubmission:
         self._handoff = handoff
         self._dispatcher = dispatcher
         self._reads = reads
+        self._router = router
         self._config = config
         self._outputs: BoundedCache[tuple[str, str, str, int], _Cached] = BoundedCache(
             config.limits.cache_bytes
         )
 
     async def submit_task(self, call: Call, request: pb.SubmitTaskRequest) -> pb.Task:
-        agent = await self._agent(call, request)
+        if request.agent_type and (request.query or request.tags):
+            raise InvalidRequest("`query` and `tags` choose an agent, so they do not go with `agent_type`.")
+        agent = await (
+            self._agent(call, request) if request.agent_type else self._router.route(call, request)
+        )
         task = self._draft(
             call, request, checks.within(request.deadline_seconds, "deadline_seconds", 30 * _DAY) or _DAY
         )

@@ -21,7 +21,11 @@ from waypost_broker.tasks.content import lone_data
 
 _RUNNING = (pb.TASK_STATE_SUBMITTED, pb.TASK_STATE_WORKING)
 _PAUSED = (pb.TASK_STATE_INPUT_REQUIRED, pb.TASK_STATE_AUTH_REQUIRED)
-_OUTPUT_MODES = {None: pb.OUTPUT_MODE_UNSPECIFIED, "merge": pb.OUTPUT_MODE_MERGE, "replace": pb.OUTPUT_MODE_REPLACE}
+_OUTPUT_MODES = {
+    None: pb.OUTPUT_MODE_UNSPECIFIED,
+    "merge": pb.OUTPUT_MODE_MERGE,
+    "replace": pb.OUTPUT_MODE_REPLACE,
+}
 
 
 class Update(NamedTuple):
