@@ -43,7 +43,8 @@ from waypost_broker.gate.intents import Intents
 from waypost_broker.gate.tethers import Tethers
 from waypost_broker.hub import Hub
 from waypost_broker.logs import configure_logging
-from waypost_broker.outbound.http_agents import HttpAgents
+from waypost_broker.outbound.loading import LazyHttpClient
+from waypost_broker.outbound.remote_agents import RemoteAgents
 from waypost_broker.schemas.registry import SchemaRegistry
 from waypost_broker.schemas.screening import Screening
 from waypost_broker.schemas.service import SchemaService
@@ -112,9 +113,11 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         dispatcher = Dispatcher(store, ledger, handoff, config.tasks)
         stack.push_async_callback(dispatcher.close, config.server.shutdown_seconds)
         reports = TaskReports(store, ledger, schemas, config)
-        http_agents = HttpAgents(store, dispatcher, reports, broker_key, config)
-        stack.push_async_callback(http_agents.close)
-        presence = AgentPresence(store, http_agents.is_failing)
+        http_client = LazyHttpClient(broker_key)
+        stack.push_async_callback(http_client.close)
+        remote_agents = RemoteAgents(store, ledger, dispatcher, reports, http_client, config)
+        stack.push_async_callback(remote_agents.close)
+        presence = AgentPresence(store, remote_agents.is_failing)
         intents = Intents(store, config)
         task_reads = TaskReads(store, hub)
         webhook_outbox = WebhookOutbox(store, ledger, task_reads, broker_key, config.webhooks)
@@ -157,7 +160,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         await grpc_server.start()
         stack.push_async_callback(grpc_server.stop)
         stack.push_async_callback(tethers.close)
-        await http_agents.start()
+        await remote_agents.start()
         webhook_outbox.start()
 
         chores, upkeep = Background(), TaskUpkeep(store, ledger)

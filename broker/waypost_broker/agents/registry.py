@@ -13,13 +13,12 @@ from waypost_broker.config import Config
 from waypost_broker.gate.call import Call, Caller
 from waypost_broker.gate.tethers import check_usable
 from waypost_broker.outbound.addresses import check_url
+from waypost_broker.outbound.target import DEFAULT_TIMEOUT_SECONDS
 from waypost_broker.schemas.registry import SchemaRegistry
 from waypost_broker.schemas.service import compare
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import AgentRow, CredentialRow, Event
 from waypost_broker.store.store import Store
-
-DEFAULT_TIMEOUT_SECONDS = 60.0
 
 _OWN_FIELDS = (
     "description",

@@ -1,7 +1,8 @@
 """The broker's HTTP client: signed, bounded, and following no redirect."""
 
+import contextlib
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
 import aiohttp
@@ -40,6 +41,23 @@ class HttpClient:
         max_bytes: int,
     ) -> tuple[int, bytes]:
         """The status and the body, of which one byte more than `max_bytes` is read at most."""
+        async with self.open(
+            method, url, headers, body, allow_private=allow_private, seconds=seconds
+        ) as reply:
+            return reply.status, await read_body(reply, max_bytes)
+
+    @contextlib.asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        *,
+        allow_private: bool,
+        seconds: float | None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """The reply with its body unread. With no `seconds`, the caller must bound every wait."""
         try:
             target = URL(url).with_fragment(None)
             # The signature must name the target as the receiver will rebuild it.
@@ -52,17 +70,21 @@ class HttpClient:
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=seconds),
             ) as reply:
-                content = bytearray()
-                while len(content) <= max_bytes and (
-                    piece := await reply.content.read(max_bytes + 1 - len(content))
-                ):
-                    content += piece
-                return reply.status, bytes(content)
+                yield reply
         except TimeoutError:
-            raise NoReply(f"The endpoint did not answer within {seconds:g} s.") from None
+            limit = f"within {seconds:g} s" if seconds else "in time"
+            raise NoReply(f"The endpoint did not answer {limit}.") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise NoReply(f"The endpoint could not be called: {error}") from None
 
     async def close(self) -> None:
         for session in self._sessions.values():
             await session.close()
+
+
+async def read_body(reply: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+    """One byte more than `max_bytes` at most."""
+    content = bytearray()
+    while len(content) <= max_bytes and (piece := await reply.content.read(max_bytes + 1 - len(content))):
+        content += piece
+    return bytes(content)

@@ -123,6 +123,8 @@ class AgentRow(Row):
     allow_repeated_message_ids: int = 0
     card: bytes = b""
     """The serialised A2A card of the server that does its work, if one does."""
+    endpoint_token: str = ""
+    """A secret: keep it out of events, logs and replies."""
 
     def weight(self) -> int:
         names = len(self.supported_schemas) + len(self.allowed_callers) + len(self.grants)

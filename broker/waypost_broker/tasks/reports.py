@@ -17,6 +17,7 @@ from waypost_broker.contexts.reads import read_context
 from waypost_broker.gate.call import Call
 from waypost_broker.refusals import error_message
 from waypost_broker.schemas.registry import SchemaRegistry
+from waypost_broker.store.rows import AgentRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import views
 from waypost_broker.tasks.content import admit_artifact, admit_message
@@ -67,13 +68,18 @@ class TaskReports:
 
         return await self._ledger.advance(call, request.task_id, decide)
 
-    async def report_task(self, call: Call, request: pb.ReportTaskRequest) -> pb.ReportTaskResponse:
+    async def report_task(
+        self, call: Call, request: pb.ReportTaskRequest, *, standing_in: bool = False
+    ) -> pb.ReportTaskResponse:
+        """`standing_in` is for the broker's own reports in the name of an agent that it calls."""
         refused: WaypostError | None = None
 
         async def decide(step: Step) -> pb.ReportTaskResponse:
             nonlocal refused
             refused = None
             _check_is(call, step.task.agent_type, "agent")
+            if not (standing_in or call.keys or call.caller.signs):
+                _check_dials_in(await find_agent(self._store, step.task.tenant, step.task.agent_type))
             step.fence(request.attempt)
             if not request.HasField("complete"):
                 self._apply(call, step, request)
@@ -163,6 +169,15 @@ class TaskReports:
         )
         step.change.extend(change)
         return context.version
+
+
+def _check_dials_in(agent: AgentRow) -> None:
+    if agent.endpoint:
+        raise checks.invalid(
+            "idempotency_key",
+            "(the header Idempotency-Key) or a signature is required in a report from an agent with an"
+            " endpoint, so that a repeat changes nothing",
+        )
 
 
 def _check_is(call: Call, name: str, role: str) -> None:

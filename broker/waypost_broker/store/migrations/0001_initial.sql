@@ -86,6 +86,7 @@ CREATE TABLE agents (
     require_signatures BIGINT NOT NULL,
     allow_repeated_message_ids BIGINT NOT NULL,
     card BYTEA NOT NULL,
+    endpoint_token TEXT NOT NULL,
     PRIMARY KEY (tenant, agent_type)
 );
 

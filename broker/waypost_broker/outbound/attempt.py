@@ -1,0 +1,81 @@
+"""One delivery to an agent that the broker calls, and the reports that it makes in that agent's name."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, TypeVar
+
+from waypost.errors import Unavailable
+from waypost.v1.messages_pb2 import ROLE_AGENT, ROLE_USER, Message
+from waypost.v1.session_pb2 import Delivery
+from waypost.v1.tasks_pb2 import ReportTaskRequest
+from waypost_broker.gate.call import Arrival, Call, Caller
+from waypost_broker.outbound.target import Target
+from waypost_broker.store.store import Store
+from waypost_broker.tasks.reports import TaskReports
+
+T = TypeVar("T")
+
+_RETRY_SECONDS = 0.5
+
+
+class Attempt:
+    def __init__(self, store: Store, reports: TaskReports, target: Target, delivery: Delivery) -> None:
+        self.target = target
+        self.delivery = delivery
+        self.over = asyncio.Event()
+        """Set once this node has stored the attempt's end, whoever asked for it."""
+        self.work: asyncio.Task[None] | None = None
+        self._store = store
+        self._reports = reports
+        self._holds = 0
+        self._recalled = False
+
+    @property
+    def turn(self) -> int:
+        """Counts from 1, and rises with each answer."""
+        return 1 + sum(message.role == ROLE_AGENT for message in self.delivery.messages)
+
+    @property
+    def opening(self) -> Message | None:
+        """The message that the task was submitted with, if any."""
+        messages = self.delivery.messages
+        return messages[0] if messages and messages[0].role == ROLE_USER else None
+
+    @property
+    def has_data(self) -> bool:
+        return bool(self.delivery.context_id) or self.delivery.input != b"null"
+
+    def recall(self) -> None:
+        self._recalled = True
+        if self.work and not self._holds:
+            self.work.cancel()
+
+    @contextlib.contextmanager
+    def uninterrupted(self) -> Iterator[None]:
+        """A recall waits for the block to end."""
+        self._holds += 1
+        try:
+            yield
+        finally:
+            self._holds -= 1
+            if self._recalled:
+                self.recall()
+
+    async def report(self, **report: Any) -> None:
+        """Takes one field of ReportTaskRequest. Raises the broker's refusal."""
+        request = ReportTaskRequest(task_id=self.delivery.task_id, attempt=self.delivery.attempt, **report)
+        agent = self.target.agent
+        caller = Caller(agent.tenant, agent.agent_type, "agent")
+        call = Call(self._store, caller, Arrival("stand-in", self.delivery.trace_id, 0), queued=True)
+        with self.uninterrupted():
+            await patiently(lambda: self._reports.report_task(call, request, standing_in=True))
+
+
+async def patiently(use_store: Callable[[], Awaitable[T]]) -> T:
+    """Waits out a database that is away. The node's shutdown ends the wait."""
+    while True:
+        try:
+            return await use_store()
+        except Unavailable:
+            await asyncio.sleep(_RETRY_SECONDS)

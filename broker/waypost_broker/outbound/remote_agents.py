@@ -1,0 +1,84 @@
+"""Keeps a stand-in worker for each agent that has an endpoint, as registrations come and go."""
+
+import functools
+from collections.abc import Sequence
+
+from waypost_broker.background import Background
+from waypost_broker.config import Config
+from waypost_broker.outbound.attempt import Attempt, patiently
+from waypost_broker.outbound.loading import LazyHttpClient, load
+from waypost_broker.outbound.stand_in import Driver, StandIn
+from waypost_broker.outbound.target import Target
+from waypost_broker.store.rows import AgentRow, Event
+from waypost_broker.store.store import Store
+from waypost_broker.tasks.dispatcher import Dispatcher
+from waypost_broker.tasks.ledger import Ledger
+from waypost_broker.tasks.machine import Step
+from waypost_broker.tasks.reports import TaskReports
+
+
+class RemoteAgents:
+    def __init__(
+        self,
+        store: Store,
+        ledger: Ledger,
+        dispatcher: Dispatcher,
+        reports: TaskReports,
+        http: LazyHttpClient,
+        config: Config,
+    ) -> None:
+        self._store = store
+        self._dispatcher = dispatcher
+        self._http = http
+        self._config = config
+        self._new_attempt = functools.partial(Attempt, store, reports)
+        self._background = Background()
+        self._stand_ins: dict[tuple[str, str], StandIn] = {}
+        store.on_commit.append(self._notice)
+        store.on_news.append(self._notice)
+        ledger.on_step.append(self._observe)
+
+    async def start(self) -> None:
+        for agent in await self._store.rows(AgentRow, "http_agents"):
+            self._adopt(agent)
+
+    async def close(self) -> None:
+        for stand_in in self._stand_ins.values():
+            stand_in.retire()
+        await self._background.close(self._config.server.shutdown_seconds)
+        for stand_in in self._stand_ins.values():
+            self._dispatcher.detach(stand_in.worker, crashed=False)
+
+    def is_failing(self, agent: AgentRow) -> bool:
+        stand_in = self._stand_ins.get((agent.tenant, agent.agent_type))
+        return bool(stand_in and stand_in.target.agent.endpoint == agent.endpoint and not stand_in.active)
+
+    async def _driver(self, agent: AgentRow) -> Driver:
+        driver: Driver = (await load("http_agents")).HttpDriver(await self._http.get())
+        return driver
+
+    def _observe(self, step: Step) -> None:
+        if stand_in := self._stand_ins.get((step.task.tenant, step.task.agent_type)):
+            stand_in.observe(step)
+
+    def _notice(self, events: Sequence[Event]) -> None:
+        for event in events:
+            if event.subject.startswith("agent/"):
+                self._background.spawn(self._refresh(event.tenant, event.subject.removeprefix("agent/")))
+
+    async def _refresh(self, tenant: str, agent_type: str) -> None:
+        if agent := await patiently(lambda: self._store.cached(AgentRow, tenant, agent_type)):
+            self._adopt(agent)
+
+    def _adopt(self, agent: AgentRow) -> None:
+        key = (agent.tenant, agent.agent_type)
+        if key not in self._stand_ins and agent.endpoint:
+            self._stand_ins[key] = StandIn(
+                Target(agent, self._config),
+                self._dispatcher,
+                self._background,
+                self._driver,
+                self._new_attempt,
+            )
+        if (stand_in := self._stand_ins.get(key)) and agent.revision >= stand_in.target.agent.revision:
+            stand_in.point_at(agent)

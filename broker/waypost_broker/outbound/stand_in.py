@@ -1,0 +1,132 @@
+"""Stands in as one agent's worker: takes its deliveries, has a driver do them, and probes its health."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+import structlog
+
+from waypost.errors import LeaseLost, WaypostError
+from waypost.v1.session_pb2 import Delivery
+from waypost.v1.tasks_pb2 import Failure
+from waypost_broker.background import Background
+from waypost_broker.outbound.attempt import Attempt
+from waypost_broker.outbound.target import CallFailed, Target
+from waypost_broker.store.rows import AgentRow
+from waypost_broker.tasks.dispatcher import Dispatcher
+from waypost_broker.tasks.machine import Step
+
+log = structlog.get_logger()
+
+_PROBE_TIMEOUT_SECONDS = 5
+
+
+class Driver(Protocol):
+    """Speaks one kind of agent's protocol."""
+
+    async def work(self, attempt: Attempt) -> None:
+        """Returns when the attempt is over. CallFailed, or a refused report, fails it."""
+
+    async def is_alive(self, target: Target, seconds: float) -> bool: ...
+
+
+class StandIn:
+    def __init__(
+        self,
+        target: Target,
+        dispatcher: Dispatcher,
+        background: Background,
+        driver: Callable[[AgentRow], Awaitable[Driver]],
+        new_attempt: Callable[[Target, Delivery], Attempt],
+    ) -> None:
+        agent = target.agent
+        self.target = target
+        self.active = False
+        self.worker = dispatcher.attach(agent.tenant, agent.agent_type, self._deliver, self._recall)
+        self._dispatcher = dispatcher
+        self._background = background
+        self._driver = driver
+        self._new_attempt = new_attempt
+        self._settings = target.config.http_agents
+        self._attempts: dict[tuple[str, int], Attempt] = {}
+        self._probing: asyncio.Task[None] | None = None
+
+    def point_at(self, agent: AgentRow) -> None:
+        moved = agent.endpoint != self.target.agent.endpoint or not self._probing
+        self.target = self.target._replace(agent=agent)
+        if moved:
+            self.retire()
+            if agent.endpoint:
+                self._activate()
+                self._probing = self._background.spawn(self._probe())
+
+    def retire(self) -> None:
+        self._deactivate()
+        if self._probing:
+            self._probing.cancel()
+
+    def observe(self, step: Step) -> None:
+        """The dispatcher recalls no attempt that its own agent has ended."""
+        attempt = self._attempts.get((step.task.task_id, step.before.attempt))
+        if attempt and not step.holds(attempt.delivery.attempt):
+            attempt.over.set()
+
+    def _activate(self) -> None:
+        self.active = True
+        self._dispatcher.grant(self.worker, self._settings.concurrency - len(self._attempts))
+
+    def _deactivate(self) -> None:
+        self.active = False
+        self._dispatcher.drain(self.worker)
+
+    async def _probe(self) -> None:
+        # Loaded now, so that the first task need not wait for it.
+        await self._driver(self.target.agent)
+        misses, loop = 0, asyncio.get_running_loop()
+        due = loop.time()
+        while True:
+            due = max(due + self._settings.probe_seconds, loop.time())
+            await asyncio.sleep(due - loop.time())
+            target = self.target
+            driver = await self._driver(target.agent)
+            misses = 0 if await driver.is_alive(target, _PROBE_TIMEOUT_SECONDS) else misses + 1
+            if (alive := misses < self._settings.probe_misses) != self.active:
+                log.info("agent_active" if alive else "agent_inactive", agent_type=target.agent.agent_type)
+                self._activate() if alive else self._deactivate()
+
+    def _deliver(self, delivery: Delivery) -> None:
+        key = (delivery.task_id, delivery.attempt)
+        attempt = self._attempts[key] = self._new_attempt(self.target, delivery)
+        attempt.work = self._background.spawn(self._work(attempt))
+        attempt.work.add_done_callback(lambda _: self._ended(key))
+
+    def _recall(self, task_id: str, number: int) -> None:
+        if attempt := self._attempts.get((task_id, number)):
+            attempt.recall()
+
+    def _ended(self, key: tuple[str, int]) -> None:
+        del self._attempts[key]
+        if self.active:
+            self._dispatcher.grant(self.worker, 1)
+
+    async def _work(self, attempt: Attempt) -> None:
+        facts = {"task_id": attempt.delivery.task_id, "trace_id": attempt.delivery.trace_id}
+        try:
+            driver = await self._driver(attempt.target.agent)
+            await driver.work(attempt)
+            return
+        except LeaseLost:
+            return
+        except CallFailed as error:
+            failure = Failure(message=str(error), permanent=error.permanent)
+        except WaypostError as refusal:
+            log.info("agent_reply_refused", reason=refusal.reason, **facts)
+            failure = Failure(message=f"The agent's reply was refused: {refusal.message}", permanent=True)
+        except Exception:
+            # Left alone, the task would stay working until its deadline.
+            log.exception("agent_call_failed", **facts)
+            failure = Failure(message="The broker failed. Its log has the cause under the task's id.")
+        failure.message = attempt.target.redacted(failure.message)
+        with contextlib.suppress(WaypostError):
+            await attempt.report(fail=failure)

@@ -1,0 +1,48 @@
+"""The terms on which the broker calls one agent, and how a call can go wrong."""
+
+from typing import NamedTuple
+
+from waypost_broker.config import Config
+from waypost_broker.store.rows import AgentRow
+
+DEFAULT_TIMEOUT_SECONDS = 60.0
+
+_WORTH_RETRYING = (408, 425, 429)
+
+
+class CallFailed(Exception):
+    """The message is the cause that the task's caller sees."""
+
+    def __init__(self, cause: str, *, permanent: bool = False) -> None:
+        super().__init__(cause)
+        self.permanent = permanent
+
+
+class Target(NamedTuple):
+    agent: AgentRow
+    config: Config
+
+    @property
+    def allows_private(self) -> bool:
+        return bool(self.agent.private_endpoint) or self.config.http_agents.allow_private_endpoints
+
+    @property
+    def seconds(self) -> float:
+        return self.agent.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
+
+    @property
+    def authorization(self) -> dict[str, str]:
+        token = self.agent.endpoint_token
+        return {"Authorization": f"Bearer {token}"} if token else {}
+
+    def redacted(self, text: str) -> str:
+        """Servers quote the token that they refuse, and a cause goes into the log."""
+        token = self.agent.endpoint_token
+        return text.replace(token, "(the endpoint token)") if token else text
+
+    def bad_status(self, status: int, body: bytes) -> CallFailed:
+        excerpt = self.redacted(body[: 2**14].decode(errors="replace"))[:500]
+        return CallFailed(
+            f"The endpoint answered {status}. {excerpt}".strip(),
+            permanent=status < 500 and status not in _WORTH_RETRYING,
+        )
