@@ -18,6 +18,7 @@ from waypost.errors import Unavailable
 from waypost_broker import metrics
 from waypost_broker.a2a.cards import Cards, public_addresses
 from waypost_broker.agents.bootstrap import prepare_credentials
+from waypost_broker.agents.cards import CardReader
 from waypost_broker.agents.credentials import CredentialService
 from waypost_broker.agents.presence import AgentPresence
 from waypost_broker.agents.registry import AgentService
@@ -37,12 +38,14 @@ from waypost_broker.edges.a2a.service import A2AService
 from waypost_broker.edges.grpc.server import GrpcServer
 from waypost_broker.edges.grpc.session import Session
 from waypost_broker.edges.rest.app import create_app
+from waypost_broker.edges.rest.callbacks import callback_route
 from waypost_broker.edges.rest.server import HttpServer
 from waypost_broker.gate.gate import Gate
 from waypost_broker.gate.intents import Intents
 from waypost_broker.gate.tethers import Tethers
 from waypost_broker.hub import Hub
 from waypost_broker.logs import configure_logging
+from waypost_broker.outbound.a2a.callbacks import Callbacks
 from waypost_broker.outbound.loading import LazyHttpClient
 from waypost_broker.outbound.remote_agents import RemoteAgents
 from waypost_broker.schemas.registry import SchemaRegistry
@@ -115,7 +118,8 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         reports = TaskReports(store, ledger, schemas, config)
         http_client = LazyHttpClient(broker_key)
         stack.push_async_callback(http_client.close)
-        remote_agents = RemoteAgents(store, ledger, dispatcher, reports, http_client, config)
+        callbacks = Callbacks(store, broker_key, config.server.public_url)
+        remote_agents = RemoteAgents(store, ledger, dispatcher, reports, http_client, callbacks, config)
         stack.push_async_callback(remote_agents.close)
         presence = AgentPresence(store, remote_agents.is_failing)
         intents = Intents(store, config)
@@ -132,7 +136,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             intents,
             SchemaService(store, schemas, config.limits),
             Screening(store, schemas),
-            AgentService(store, schemas, presence.active, config),
+            AgentService(store, schemas, presence.active, CardReader(http_client, config), config),
             CredentialService(store),
             TaskSubmission(store, ledger, handoff, dispatcher, task_reads, router, config),
             search,
@@ -153,7 +157,9 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         bound = {"http": f"{scheme}://{host}:{listener.getsockname()[1]}", "grpc": f"{host}:{grpc_port}"}
         cards.addresses = public_addresses(config.server, bound["http"], grpc_port)
         probes = _Probes(store, grpc_server)
-        http_app = create_app(gate, config, probes, http_routes(a2a, config))
+        http_app = create_app(
+            gate, config, probes, [callback_route(gate, callbacks), *http_routes(a2a, config)]
+        )
         http_server = HttpServer(http_app, listener, config.server.tls, config.server.shutdown_seconds)
         await http_server.start()
         stack.push_async_callback(http_server.stop)

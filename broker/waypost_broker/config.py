@@ -124,6 +124,8 @@ class Discovery(_Section, frozen=True):
 class A2A(_Section, frozen=True):
     default_agent: str = ""
     """Gets the gRPC calls that name no tenant, and has its card at the root."""
+    poll_seconds: _Seconds = 2
+    """The longest time between two reads of a task on an A2A server that does not stream."""
 
 
 class Intent(_Section, frozen=True):

@@ -163,6 +163,11 @@ class AgentInfo:
     output_modes: tuple[str, ...]
     require_signatures: bool
     allow_repeated_message_ids: bool
+    card_url: str
+    binding: Literal["", "JSONRPC", "HTTP+JSON", "GRPC"]
+    protocol_version: str
+    warnings: tuple[str, ...]
+    has_endpoint_token: bool
     created_at: datetime
     updated_at: datetime
 

@@ -1,8 +1,9 @@
 """The client's methods for agents, their credentials and the broker itself."""
 
 from collections.abc import AsyncGenerator, Sequence
-from typing import Literal
+from typing import Any, Literal
 
+from waypost import _json
 from waypost._calls import Calls, Rpc, emptied, names
 from waypost._reading import enum_number, read
 from waypost._records import AgentInfo, Caller, Credential, Intent, LogVerification, NewToken, Skill
@@ -26,11 +27,14 @@ _VERIFY_LOG = Rpc(audit_pb2.DESCRIPTOR, "VerifyLog", audit_pb2.VerifyLogResponse
 class RegistryCalls(Calls):
     async def register_agent(
         self,
-        agent_type: str,
+        agent_type: str = "",
         *,
         public_key: PublicKey | str | None = None,
         description: str | None = None,
         endpoint: str | None = None,
+        card: dict[str, Any] | bytes | None = None,
+        card_url: str = "",
+        endpoint_token: str | None = None,
         supported_schemas: Sequence[str] | None = None,
         output_schema: str | None = None,
         fallback_schema: str | None = None,
@@ -44,12 +48,18 @@ class RegistryCalls(Calls):
         allow_repeated_message_ids: bool | None = None,
         idempotency_key: str = "",
     ) -> AgentInfo:
-        """Register an agent or change it. None keeps a setting, and an empty value clears it."""
+        """Register an agent or change it. None keeps a setting, and an empty value clears it.
+
+        An A2A server needs only `card_url`, or `card` as a dict or a file's bytes.
+        """
         request = agents_pb2.RegisterAgentRequest(
             agent_type=agent_type,
             public_key=_pem(public_key) if public_key else "",
             description=description or "",
             endpoint=endpoint or "",
+            card=card if isinstance(card, bytes) else _json.encode_optional(card),
+            card_url=card_url,
+            endpoint_token=endpoint_token or "",
             supported_schemas=names(supported_schemas),
             output_schema=output_schema or "",
             fallback_schema=fallback_schema or "",
@@ -64,6 +74,7 @@ class RegistryCalls(Calls):
             clear=emptied(
                 description=description,
                 endpoint=endpoint,
+                endpoint_token=endpoint_token,
                 supported_schemas=supported_schemas,
                 output_schema=output_schema,
                 fallback_schema=fallback_schema,

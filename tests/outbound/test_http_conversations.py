@@ -7,17 +7,11 @@ import httpx
 import pytest
 
 import waypost
-from tests.tasks.endpoint import Endpoint, reply
+from tests.tasks.endpoint import reply
 from tests.tasks.support import states, until
 from waypost.signing import sign_http
 
 WORKING = reply(202, b"", "X-Task-State: working")
-
-
-@pytest.fixture
-async def endpoint():
-    async with Endpoint() as server:
-        yield server
 
 
 async def report(stage, task, headers, key=None, **content):

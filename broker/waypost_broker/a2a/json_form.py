@@ -33,15 +33,15 @@ def load(body: bytes, limits: Limits) -> Any:
     return _decode(payloads.parse(body, "body", room)[0])
 
 
-def pack(plain: Any, data_is_wrapped: bool = False) -> Any:
+def pack(plain: Any, data_is_wrapped: bool = False, max_nodes: int = _MAX_NODES) -> Any:
     """`data_is_wrapped` is for 0.3's REST binding, where a part's data is inside another `data`."""
-    budget = _MAX_NODES
+    budget = max_nodes
 
     def walk(node: Any, wrapped: bool) -> Any:
         nonlocal budget
         if (budget := budget - 1) < 0:
-            message = f"The message has over {_MAX_NODES} values outside its data and metadata."
-            raise TooLarge(message, limit="a2a_values", maximum=_MAX_NODES)
+            message = f"The message has over {max_nodes} values outside its data and metadata."
+            raise TooLarge(message, limit="a2a_values", maximum=max_nodes)
         if isinstance(node, list):
             return [walk(member, wrapped) for member in node]
         if isinstance(node, msgspec.Raw):

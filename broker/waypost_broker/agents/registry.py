@@ -1,5 +1,6 @@
 """The RPCs that register and list agents."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -8,11 +9,11 @@ from msgspec.structs import asdict, replace
 from waypost.errors import AlreadyExists, NotFound, PermissionDenied, SchemaNotAccepted
 from waypost.v1 import agents_pb2 as pb
 from waypost_broker import checks, clock, payloads
-from waypost_broker.agents import keys, media, skills
+from waypost_broker.agents import cards, keys, media, skills
 from waypost_broker.config import Config
 from waypost_broker.gate.call import Call, Caller
 from waypost_broker.gate.tethers import check_usable
-from waypost_broker.outbound.addresses import check_url
+from waypost_broker.outbound.addresses import check_url, origin
 from waypost_broker.outbound.target import DEFAULT_TIMEOUT_SECONDS
 from waypost_broker.schemas.registry import SchemaRegistry
 from waypost_broker.schemas.service import compare
@@ -31,8 +32,9 @@ _OWN_FIELDS = (
     "require_signatures",
     "allow_repeated_message_ids",
 )
-_ENROLMENT_FIELDS = (*_OWN_FIELDS, "endpoint", "timeout_seconds", "allowed_callers")
+_ENROLMENT_FIELDS = (*_OWN_FIELDS, "endpoint", "endpoint_token", "timeout_seconds", "allowed_callers")
 _FIELDS = (*_ENROLMENT_FIELDS, "grants")
+_TOKEN = re.compile(r"[!-~]{0,8000}")
 
 ActiveAgents = Callable[[Sequence[AgentRow]], Awaitable[set[str]]]
 
@@ -44,29 +46,52 @@ async def find_agent(store: Store, tenant: str, agent_type: str) -> AgentRow:
 
 
 class AgentService:
-    def __init__(self, store: Store, schemas: SchemaRegistry, active: ActiveAgents, config: Config) -> None:
+    def __init__(
+        self,
+        store: Store,
+        schemas: SchemaRegistry,
+        active: ActiveAgents,
+        card_reader: cards.CardReader,
+        config: Config,
+    ) -> None:
         self._store = store
         self._schemas = schemas
         self._active = active
+        self._card_reader = card_reader
         self._config = config
 
     async def register_agent(self, call: Call, request: pb.RegisterAgentRequest) -> pb.Agent:
-        caller, agent_type = call.caller, checks.name(request.agent_type, "agent_type")
+        if not _TOKEN.fullmatch(request.endpoint_token):
+            raise checks.invalid(
+                "endpoint_token", "takes the token alone: up to 8000 ASCII characters, no spaces"
+            )
+        if card := await self._card_reader.read(call, request):
+            card.fill(request)
+        caller = call.caller
+        agent_type = checks.name(request.agent_type or (card.slug() if card else ""), "agent_type")
         if caller.role == "agent" and caller.name != agent_type:
             raise PermissionDenied("Registering another agent takes an administrator or an enrolment token.")
         values = await self._values(call, request)
         given = {field: values[field] for field in checks.given(request, _FIELDS)}
+        if card or "endpoint" in given:
+            given |= card.columns if card else cards.NO_CARD
         while True:
             known = await self._store.get(AgentRow, caller.tenant, agent_type)
+            if known and card and not request.agent_type:
+                card.check_describes(known)
             agent = known or AgentRow(caller.tenant, agent_type, 0, clock.now(), 0)
             changed = {field: value for field, value in given.items() if getattr(agent, field) != value}
             change = await self._authorise(caller, agent, changed)
             if "endpoint" in changed:
                 changed["private_endpoint"] = int(caller.is_admin)
+                # A token is for one server, and moving the endpoint must not reveal it to another.
+                if "endpoint_token" not in given and origin(changed["endpoint"]) != origin(agent.endpoint):
+                    changed["endpoint_token"] = ""
             if changed or not known:
                 agent = replace(agent, revision=agent.revision + 1, updated_at=clock.now(), **changed)
                 await self._check_fallback(agent)
-                subject, record = f"agent/{agent_type}", payloads.encode(asdict(agent))
+                subject = f"agent/{agent_type}"
+                record = payloads.encode(asdict(agent) | {"endpoint_token": bool(agent.endpoint_token)})
                 event = Event(
                     agent.tenant, subject, agent.revision, "registered", caller.name, agent.updated_at, record
                 )
@@ -124,6 +149,7 @@ class AgentService:
             "output_schema": await schema_id(request.output_schema),
             "fallback_schema": await schema_id(request.fallback_schema),
             "endpoint": request.endpoint,
+            "endpoint_token": request.endpoint_token,
             "timeout_seconds": checks.within(request.timeout_seconds, "timeout_seconds", 86400),
             "allowed_callers": checks.principals(request.allowed_callers, "allowed_callers"),
             "grants": checks.few(request.grants, "grants"),
@@ -138,7 +164,7 @@ class AgentService:
         """Returns the change that uses up the caller's enrolment token, if that is its credential."""
         if caller.is_admin:
             return Change()
-        permitted = _OWN_FIELDS if agent.revision else _ENROLMENT_FIELDS
+        permitted = _OWN_FIELDS if agent.revision else (*_ENROLMENT_FIELDS, *cards.NO_CARD)
         refused = [field for field in changed if field not in permitted]
         if agent.require_signatures and "require_signatures" in changed:
             refused.append("require_signatures back")
@@ -196,4 +222,9 @@ def _view(agent: AgentRow, active: set[str]) -> pb.Agent:
         output_modes=agent.output_modes,
         require_signatures=bool(agent.require_signatures),
         allow_repeated_message_ids=bool(agent.allow_repeated_message_ids),
+        card_url=agent.card_url,
+        binding=agent.binding,
+        protocol_version=agent.protocol_version,
+        warnings=cards.warnings(agent),
+        has_endpoint_token=bool(agent.endpoint_token),
     )

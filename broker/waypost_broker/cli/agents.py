@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+from waypost.errors import InvalidRequest
 from waypost.v1 import agents_pb2 as pb
 from waypost_broker.cli.credentials import KEY_FORMS, public_pem
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.printing import Printer
-from waypost_broker.cli.remote import DEFAULT_LIMIT, Limit, group, remote
+from waypost_broker.cli.remote import DEFAULT_LIMIT, JSON_FORMS, Limit, group, read_file, read_json, remote
 
 commands = group("Register and inspect agents.")
 
@@ -18,9 +19,27 @@ commands = group("Register and inspect agents.")
 async def register(
     link: Link,
     out: Printer,
-    agent_type: str,
+    agent_type: Annotated[
+        str, Argument(help="With a card, it is made from the card's name if left out.")
+    ] = "",
     description: Annotated[str, Option(help="What it does.")] = "",
     endpoint: Annotated[str, Option(help="A URL to post tasks to. None if the agent dials in.")] = "",
+    card: Annotated[str, Option(help=f"An A2A server's card: {JSON_FORMS}")] = "",
+    card_url: Annotated[str, Option(help="An A2A server's base URL, or that of its card.")] = "",
+    endpoint_token_file: Annotated[
+        str, Option(help="A file with the bearer token to call it with, or - for standard input.")
+    ] = "",
+    skill: Annotated[
+        list[str] | None, Option(help="What it can do: ID or ID=DESCRIPTION. Repeatable.")
+    ] = None,
+    input_mode: Annotated[list[str] | None, Option(help="A media type that it takes. Repeatable.")] = None,
+    output_mode: Annotated[list[str] | None, Option(help="A media type that it makes. Repeatable.")] = None,
+    require_signatures: Annotated[
+        bool, Option("--require-signatures", help="Take work only from signed calls.")
+    ] = False,
+    allow_repeated_message_ids: Annotated[
+        bool, Option("--allow-repeated-message-ids", help="A message id seen before starts new work.")
+    ] = False,
     accepts: Annotated[list[str] | None, Option(help="A schema that it takes as input. Repeatable.")] = None,
     output_schema: Annotated[str, Option(help="The schema that its output must fit.")] = "",
     fallback_schema: Annotated[str, Option(help="An older schema whose data is upgraded for it.")] = "",
@@ -35,6 +54,14 @@ async def register(
         agent_type=agent_type,
         description=description,
         endpoint=endpoint,
+        card=read_json(card),
+        card_url=card_url,
+        endpoint_token=_read_token(endpoint_token_file) if endpoint_token_file else "",
+        skills=map(_skill, skill or ()),
+        input_modes=input_mode,
+        output_modes=output_mode,
+        require_signatures=require_signatures,
+        allow_repeated_message_ids=allow_repeated_message_ids,
         supported_schemas=accepts,
         output_schema=output_schema,
         fallback_schema=fallback_schema,
@@ -58,3 +85,15 @@ async def list_agents(link: Link, out: Printer, limit: Limit = DEFAULT_LIMIT) ->
 async def get(link: Link, out: Printer, agent_type: str) -> None:
     """Show one agent."""
     out.record(await link.call(pb.GetAgentRequest(agent_type=agent_type)))
+
+
+def _read_token(file: str) -> str:
+    """From a file, because other users can see a command's arguments."""
+    if token := read_file(file).decode("utf-8-sig", "replace").strip():
+        return token
+    raise InvalidRequest(f"{'Standard input' if file == '-' else file} is empty.")
+
+
+def _skill(option: str) -> pb.Skill:
+    skill_id, _, description = option.partition("=")
+    return pb.Skill(skill_id=skill_id, description=description)

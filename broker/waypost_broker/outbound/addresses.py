@@ -1,8 +1,9 @@
 """Keeps a URL that a caller supplied from reaching into the broker's own network."""
 
+import asyncio
 import ipaddress
 import socket
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from waypost.errors import PermissionDenied
@@ -32,6 +33,12 @@ def check_url(url: str, field: str, allow_private: bool) -> None:
         raise PermissionDenied(f"Only an administrator may give a private or loopback address as `{field}`.")
 
 
+def origin(url: str) -> tuple[str, str]:
+    """Of a checked URL, or of gRPC's host:port."""
+    parts = urlsplit(url if "://" in url else f"//{url}")
+    return parts.scheme, parts.netloc.lower()
+
+
 def is_public(host: str) -> bool:
     try:
         address = ipaddress.ip_address(host)
@@ -48,3 +55,33 @@ def public_socket(address_info: Any) -> socket.socket:
     if not is_public(host):
         raise PrivateAddress(0, "it resolves to a private address")
     return socket.socket(family, kind, protocol)
+
+
+class GrpcAddress(NamedTuple):
+    host: str
+    port: int
+    tls: bool
+
+    @property
+    def authority(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def grpc_address(url: str, field: str, allow_private: bool) -> GrpcAddress:
+    """A card gives host:port or a URL. Without a scheme, only port 443 means TLS."""
+    scheme, _, place = url.rpartition("://")
+    if scheme not in ("", "http", "https", "grpc", "grpcs"):
+        raise checks.invalid(field, "must be host:port, or an http or https URL")
+    check_url(f"http://{place}", field, allow_private)
+    parts = urlsplit(f"http://{place}")
+    tls = scheme.endswith("s") if scheme else parts.port in (None, 443)
+    return GrpcAddress(str(parts.hostname), parts.port or (443 if tls else 80), tls)
+
+
+async def resolve(address: GrpcAddress, allow_private: bool) -> list[str]:
+    """For gRPC, which cannot be asked about each connection, and so is given addresses in place of a name."""
+    found = await asyncio.get_running_loop().getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
+    hosts = dict.fromkeys(str(info[4][0]) for info in found)
+    if not (allowed := [host for host in hosts if allow_private or is_public(host)]):
+        raise PrivateAddress("it resolves to a private address")
+    return allowed

@@ -46,6 +46,9 @@ class HttpDriver:
                 known = "completed, working, input-required, auth-required or rejected"
                 raise CallFailed(f"X-Task-State takes {known}, not {checks.quoted(state)}.", permanent=True)
 
+    async def abandon(self, target: Target, task_id: str) -> None:
+        """The protocol has no call for it. A recall has closed the connection, if there was one."""
+
     async def _post(self, attempt: Attempt) -> tuple[str, bytes]:
         target = attempt.target
         try:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from waypost_broker.background import Background
 from waypost_broker.config import Config
+from waypost_broker.outbound.a2a.callbacks import Callbacks
 from waypost_broker.outbound.attempt import Attempt, patiently
 from waypost_broker.outbound.loading import LazyHttpClient, load
 from waypost_broker.outbound.stand_in import Driver, StandIn
@@ -25,15 +26,18 @@ class RemoteAgents:
         dispatcher: Dispatcher,
         reports: TaskReports,
         http: LazyHttpClient,
+        callbacks: Callbacks,
         config: Config,
     ) -> None:
         self._store = store
         self._dispatcher = dispatcher
         self._http = http
+        self._callbacks = callbacks
         self._config = config
         self._new_attempt = functools.partial(Attempt, store, reports)
         self._background = Background()
         self._stand_ins: dict[tuple[str, str], StandIn] = {}
+        self._drivers: dict[str, Driver] = {}
         store.on_commit.append(self._notice)
         store.on_news.append(self._notice)
         ledger.on_step.append(self._observe)
@@ -54,8 +58,15 @@ class RemoteAgents:
         return bool(stand_in and stand_in.target.agent.endpoint == agent.endpoint and not stand_in.active)
 
     async def _driver(self, agent: AgentRow) -> Driver:
-        driver: Driver = (await load("http_agents")).HttpDriver(await self._http.get())
-        return driver
+        name = "a2a.driver" if agent.card else "http_agents"
+        client, module = await self._http.get(), await load(name)
+        if name not in self._drivers:
+            self._drivers[name] = (
+                module.A2aDriver(client, self._store, self._callbacks, self._background)
+                if agent.card
+                else module.HttpDriver(client)
+            )
+        return self._drivers[name]
 
     def _observe(self, step: Step) -> None:
         if stand_in := self._stand_ins.get((step.task.tenant, step.task.agent_type)):

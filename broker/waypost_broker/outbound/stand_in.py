@@ -30,6 +30,9 @@ class Driver(Protocol):
 
     async def is_alive(self, target: Target, seconds: float) -> bool: ...
 
+    async def abandon(self, target: Target, task_id: str) -> None:
+        """The task was cancelled or has failed, with or without an attempt under way."""
+
 
 class StandIn:
     def __init__(
@@ -67,10 +70,16 @@ class StandIn:
             self._probing.cancel()
 
     def observe(self, step: Step) -> None:
-        """The dispatcher recalls no attempt that its own agent has ended."""
-        attempt = self._attempts.get((step.task.task_id, step.before.attempt))
+        task = step.task
+        # The dispatcher recalls no attempt that its own agent has ended.
+        attempt = self._attempts.get((task.task_id, step.before.attempt))
         if attempt and not step.holds(attempt.delivery.attempt):
             attempt.over.set()
+        if task.attempt and task.state in ("canceled", "failed") and task.state != step.before.state:
+            self._background.spawn(self._abandon(self.target, task.task_id))
+
+    async def _abandon(self, target: Target, task_id: str) -> None:
+        await (await self._driver(target.agent)).abandon(target, task_id)
 
     def _activate(self) -> None:
         self.active = True

@@ -123,6 +123,10 @@ class AgentRow(Row):
     allow_repeated_message_ids: int = 0
     card: bytes = b""
     """The serialised A2A card of the server that does its work, if one does."""
+    card_url: str = ""
+    binding: str = ""
+    protocol_version: str = ""
+    warnings: tuple[str, ...] = ()
     endpoint_token: str = ""
     """A secret: keep it out of events, logs and replies."""
 

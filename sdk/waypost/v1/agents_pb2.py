@@ -27,7 +27,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from waypost.v1 import options_pb2 as waypost_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17waypost/v1/agents.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waypost/v1/options.proto\"\x87\x01\n\x05Skill\x12\x10\n\x08skill_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x0c\n\x04tags\x18\x04 \x03(\t\x12\x10\n\x08\x65xamples\x18\x05 \x03(\t\x12\x13\n\x0binput_modes\x18\x06 \x03(\t\x12\x14\n\x0coutput_modes\x18\x07 \x03(\t\"\xe6\x03\n\x05\x41gent\x12\x12\n\nagent_type\x18\x01 \x01(\t\x12\'\n\x06status\x18\x02 \x01(\x0e\x32\x17.waypost.v1.AgentStatus\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\x04 \x01(\t\x12\x19\n\x11supported_schemas\x18\x05 \x03(\t\x12\x15\n\routput_schema\x18\x06 \x01(\t\x12\x17\n\x0f\x66\x61llback_schema\x18\x07 \x01(\t\x12\x17\n\x0f\x61llowed_callers\x18\x08 \x03(\t\x12\x0e\n\x06grants\x18\t \x03(\t\x12\x17\n\x0ftimeout_seconds\x18\n \x01(\x01\x12.\n\ncreated_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12!\n\x06skills\x18\r \x03(\x0b\x32\x11.waypost.v1.Skill\x12\x13\n\x0binput_modes\x18\x0e \x03(\t\x12\x14\n\x0coutput_modes\x18\x0f \x03(\t\x12\x1a\n\x12require_signatures\x18\x10 \x01(\x08\x12\"\n\x1a\x61llow_repeated_message_ids\x18\x11 \x01(\x08\"\xbd\x03\n\x14RegisterAgentRequest\x12\x12\n\nagent_type\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\x03 \x01(\t\x12\x19\n\x11supported_schemas\x18\x04 \x03(\t\x12\x15\n\routput_schema\x18\x05 \x01(\t\x12\x17\n\x0f\x66\x61llback_schema\x18\x06 \x01(\t\x12\x12\n\npublic_key\x18\x07 \x01(\t\x12\x17\n\x0f\x61llowed_callers\x18\x08 \x03(\t\x12\x0e\n\x06grants\x18\t \x03(\t\x12\x17\n\x0ftimeout_seconds\x18\n \x01(\x01\x12\r\n\x05\x63lear\x18\x0b \x03(\t\x12!\n\x06skills\x18\x0c \x03(\x0b\x32\x11.waypost.v1.Skill\x12\x13\n\x0binput_modes\x18\r \x03(\t\x12\x14\n\x0coutput_modes\x18\x0e \x03(\t\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\x12\x1a\n\x12require_signatures\x18\x10 \x01(\x08\x12\"\n\x1a\x61llow_repeated_message_ids\x18\x11 \x01(\x08\"%\n\x0fGetAgentRequest\x12\x12\n\nagent_type\x18\x01 \x01(\t\"N\n\x11ListAgentsRequest\x12\x12\n\nagent_type\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"P\n\x12ListAgentsResponse\x12!\n\x06\x61gents\x18\x01 \x03(\x0b\x32\x11.waypost.v1.Agent\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*_\n\x0b\x41gentStatus\x12\x1c\n\x18\x41GENT_STATUS_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41GENT_STATUS_ACTIVE\x10\x01\x12\x19\n\x15\x41GENT_STATUS_INACTIVE\x10\x02\x32\xd1\x02\n\x0c\x41gentService\x12q\n\rRegisterAgent\x12 .waypost.v1.RegisterAgentRequest\x1a\x11.waypost.v1.Agent\"+\xba\xe1\x18\x05\x61gent\xba\xe1\x18\tenrolment\x82\xd3\xe4\x93\x02\x0f\"\n/v1/agents:\x01*\x12\x64\n\x08GetAgent\x12\x1b.waypost.v1.GetAgentRequest\x1a\x11.waypost.v1.Agent\"(\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/agents/{agent_type}\x12h\n\nListAgents\x12\x1d.waypost.v1.ListAgentsRequest\x1a\x1e.waypost.v1.ListAgentsResponse\"\x1b\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02\x0c\x12\n/v1/agentsb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17waypost/v1/agents.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waypost/v1/options.proto\"\x87\x01\n\x05Skill\x12\x10\n\x08skill_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x0c\n\x04tags\x18\x04 \x03(\t\x12\x10\n\x08\x65xamples\x18\x05 \x03(\t\x12\x13\n\x0binput_modes\x18\x06 \x03(\t\x12\x14\n\x0coutput_modes\x18\x07 \x03(\t\"\xd1\x04\n\x05\x41gent\x12\x12\n\nagent_type\x18\x01 \x01(\t\x12\'\n\x06status\x18\x02 \x01(\x0e\x32\x17.waypost.v1.AgentStatus\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\x04 \x01(\t\x12\x19\n\x11supported_schemas\x18\x05 \x03(\t\x12\x15\n\routput_schema\x18\x06 \x01(\t\x12\x17\n\x0f\x66\x61llback_schema\x18\x07 \x01(\t\x12\x17\n\x0f\x61llowed_callers\x18\x08 \x03(\t\x12\x0e\n\x06grants\x18\t \x03(\t\x12\x17\n\x0ftimeout_seconds\x18\n \x01(\x01\x12.\n\ncreated_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12!\n\x06skills\x18\r \x03(\x0b\x32\x11.waypost.v1.Skill\x12\x13\n\x0binput_modes\x18\x0e \x03(\t\x12\x14\n\x0coutput_modes\x18\x0f \x03(\t\x12\x1a\n\x12require_signatures\x18\x10 \x01(\x08\x12\"\n\x1a\x61llow_repeated_message_ids\x18\x11 \x01(\x08\x12\x10\n\x08\x63\x61rd_url\x18\x12 \x01(\t\x12\x0f\n\x07\x62inding\x18\x13 \x01(\t\x12\x18\n\x10protocol_version\x18\x14 \x01(\t\x12\x10\n\x08warnings\x18\x15 \x03(\t\x12\x1a\n\x12has_endpoint_token\x18\x16 \x01(\x08\"\xfb\x03\n\x14RegisterAgentRequest\x12\x12\n\nagent_type\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\x03 \x01(\t\x12\x19\n\x11supported_schemas\x18\x04 \x03(\t\x12\x15\n\routput_schema\x18\x05 \x01(\t\x12\x17\n\x0f\x66\x61llback_schema\x18\x06 \x01(\t\x12\x12\n\npublic_key\x18\x07 \x01(\t\x12\x17\n\x0f\x61llowed_callers\x18\x08 \x03(\t\x12\x0e\n\x06grants\x18\t \x03(\t\x12\x17\n\x0ftimeout_seconds\x18\n \x01(\x01\x12\r\n\x05\x63lear\x18\x0b \x03(\t\x12!\n\x06skills\x18\x0c \x03(\x0b\x32\x11.waypost.v1.Skill\x12\x13\n\x0binput_modes\x18\r \x03(\t\x12\x14\n\x0coutput_modes\x18\x0e \x03(\t\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\x12\x1a\n\x12require_signatures\x18\x10 \x01(\x08\x12\"\n\x1a\x61llow_repeated_message_ids\x18\x11 \x01(\x08\x12\x12\n\x04\x63\x61rd\x18\x12 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x10\n\x08\x63\x61rd_url\x18\x13 \x01(\t\x12\x16\n\x0e\x65ndpoint_token\x18\x14 \x01(\t\"%\n\x0fGetAgentRequest\x12\x12\n\nagent_type\x18\x01 \x01(\t\"N\n\x11ListAgentsRequest\x12\x12\n\nagent_type\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"P\n\x12ListAgentsResponse\x12!\n\x06\x61gents\x18\x01 \x03(\x0b\x32\x11.waypost.v1.Agent\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*_\n\x0b\x41gentStatus\x12\x1c\n\x18\x41GENT_STATUS_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41GENT_STATUS_ACTIVE\x10\x01\x12\x19\n\x15\x41GENT_STATUS_INACTIVE\x10\x02\x32\xd1\x02\n\x0c\x41gentService\x12q\n\rRegisterAgent\x12 .waypost.v1.RegisterAgentRequest\x1a\x11.waypost.v1.Agent\"+\xba\xe1\x18\x05\x61gent\xba\xe1\x18\tenrolment\x82\xd3\xe4\x93\x02\x0f\"\n/v1/agents:\x01*\x12\x64\n\x08GetAgent\x12\x1b.waypost.v1.GetAgentRequest\x1a\x11.waypost.v1.Agent\"(\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/agents/{agent_type}\x12h\n\nListAgents\x12\x1d.waypost.v1.ListAgentsRequest\x1a\x1e.waypost.v1.ListAgentsResponse\"\x1b\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02\x0c\x12\n/v1/agentsb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,26 +36,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_REGISTERAGENTREQUEST'].fields_by_name['idempotency_key']._loaded_options = None
   _globals['_REGISTERAGENTREQUEST'].fields_by_name['idempotency_key']._serialized_options = b'\362\340\030\017Idempotency-Key'
+  _globals['_REGISTERAGENTREQUEST'].fields_by_name['card']._loaded_options = None
+  _globals['_REGISTERAGENTREQUEST'].fields_by_name['card']._serialized_options = b'\350\340\030\001'
   _globals['_AGENTSERVICE'].methods_by_name['RegisterAgent']._loaded_options = None
   _globals['_AGENTSERVICE'].methods_by_name['RegisterAgent']._serialized_options = b'\272\341\030\005agent\272\341\030\tenrolment\202\323\344\223\002\017\"\n/v1/agents:\001*'
   _globals['_AGENTSERVICE'].methods_by_name['GetAgent']._loaded_options = None
   _globals['_AGENTSERVICE'].methods_by_name['GetAgent']._serialized_options = b'\272\341\030\005agent\202\323\344\223\002\031\022\027/v1/agents/{agent_type}'
   _globals['_AGENTSERVICE'].methods_by_name['ListAgents']._loaded_options = None
   _globals['_AGENTSERVICE'].methods_by_name['ListAgents']._serialized_options = b'\272\341\030\005agent\202\323\344\223\002\014\022\n/v1/agents'
-  _globals['_AGENTSTATUS']._serialized_start=1404
-  _globals['_AGENTSTATUS']._serialized_end=1499
+  _globals['_AGENTSTATUS']._serialized_start=1573
+  _globals['_AGENTSTATUS']._serialized_end=1668
   _globals['_SKILL']._serialized_start=129
   _globals['_SKILL']._serialized_end=264
   _globals['_AGENT']._serialized_start=267
-  _globals['_AGENT']._serialized_end=753
-  _globals['_REGISTERAGENTREQUEST']._serialized_start=756
-  _globals['_REGISTERAGENTREQUEST']._serialized_end=1201
-  _globals['_GETAGENTREQUEST']._serialized_start=1203
-  _globals['_GETAGENTREQUEST']._serialized_end=1240
-  _globals['_LISTAGENTSREQUEST']._serialized_start=1242
-  _globals['_LISTAGENTSREQUEST']._serialized_end=1320
-  _globals['_LISTAGENTSRESPONSE']._serialized_start=1322
-  _globals['_LISTAGENTSRESPONSE']._serialized_end=1402
-  _globals['_AGENTSERVICE']._serialized_start=1502
-  _globals['_AGENTSERVICE']._serialized_end=1839
+  _globals['_AGENT']._serialized_end=860
+  _globals['_REGISTERAGENTREQUEST']._serialized_start=863
+  _globals['_REGISTERAGENTREQUEST']._serialized_end=1370
+  _globals['_GETAGENTREQUEST']._serialized_start=1372
+  _globals['_GETAGENTREQUEST']._serialized_end=1409
+  _globals['_LISTAGENTSREQUEST']._serialized_start=1411
+  _globals['_LISTAGENTSREQUEST']._serialized_end=1489
+  _globals['_LISTAGENTSRESPONSE']._serialized_start=1491
+  _globals['_LISTAGENTSRESPONSE']._serialized_end=1571
+  _globals['_AGENTSERVICE']._serialized_start=1671
+  _globals['_AGENTSERVICE']._serialized_end=2008
 # @@protoc_insertion_point(module_scope)

@@ -121,6 +121,11 @@ class Agent(_message.Message):
     OUTPUT_MODES_FIELD_NUMBER: _builtins.int
     REQUIRE_SIGNATURES_FIELD_NUMBER: _builtins.int
     ALLOW_REPEATED_MESSAGE_IDS_FIELD_NUMBER: _builtins.int
+    CARD_URL_FIELD_NUMBER: _builtins.int
+    BINDING_FIELD_NUMBER: _builtins.int
+    PROTOCOL_VERSION_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    HAS_ENDPOINT_TOKEN_FIELD_NUMBER: _builtins.int
     agent_type: _builtins.str
     """Its name."""
     status: Global___AgentStatus.ValueType
@@ -128,7 +133,7 @@ class Agent(_message.Message):
     description: _builtins.str
     """What it does."""
     endpoint: _builtins.str
-    """The URL that tasks are posted to. Empty for an agent that dials in."""
+    """The URL that tasks are posted to, or the address of an A2A server's interface. Empty for an agent that dials in."""
     output_schema: _builtins.str
     """The id of the schema that its output must fit."""
     fallback_schema: _builtins.str
@@ -139,6 +144,14 @@ class Agent(_message.Message):
     """It takes work only from calls that are signed."""
     allow_repeated_message_ids: _builtins.bool
     """A message id that it has seen before starts new work."""
+    card_url: _builtins.str
+    """Where its A2A card was read, as it was given."""
+    binding: _builtins.str
+    """For an A2A server, the binding that the broker calls: "JSONRPC", "HTTP+JSON" or "GRPC"."""
+    protocol_version: _builtins.str
+    """For an A2A server, the version that the broker speaks to it: "1.0" or "0.3"."""
+    has_endpoint_token: _builtins.bool
+    """The broker holds a bearer token for calling it."""
     @_builtins.property
     def supported_schemas(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the schemas that it takes as input. With none, it takes any JSON."""
@@ -171,6 +184,10 @@ class Agent(_message.Message):
     def output_modes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The media types that it makes."""
 
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What was converted in its card, and what may keep calls to it from working."""
+
     def __init__(
         self,
         *,
@@ -191,10 +208,15 @@ class Agent(_message.Message):
         output_modes: _abc.Iterable[_builtins.str] | None = ...,
         require_signatures: _builtins.bool = ...,
         allow_repeated_message_ids: _builtins.bool = ...,
+        card_url: _builtins.str = ...,
+        binding: _builtins.str = ...,
+        protocol_version: _builtins.str = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        has_endpoint_token: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allow_repeated_message_ids", b"allow_repeated_message_ids", "allowed_callers", b"allowed_callers", "created_at", b"created_at", "description", b"description", "endpoint", b"endpoint", "fallback_schema", b"fallback_schema", "grants", b"grants", "input_modes", b"input_modes", "output_modes", b"output_modes", "output_schema", b"output_schema", "require_signatures", b"require_signatures", "skills", b"skills", "status", b"status", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds", "updated_at", b"updated_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allow_repeated_message_ids", b"allow_repeated_message_ids", "allowed_callers", b"allowed_callers", "binding", b"binding", "card_url", b"card_url", "created_at", b"created_at", "description", b"description", "endpoint", b"endpoint", "fallback_schema", b"fallback_schema", "grants", b"grants", "has_endpoint_token", b"has_endpoint_token", "input_modes", b"input_modes", "output_modes", b"output_modes", "output_schema", b"output_schema", "protocol_version", b"protocol_version", "require_signatures", b"require_signatures", "skills", b"skills", "status", b"status", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds", "updated_at", b"updated_at", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -223,8 +245,11 @@ class RegisterAgentRequest(_message.Message):
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     REQUIRE_SIGNATURES_FIELD_NUMBER: _builtins.int
     ALLOW_REPEATED_MESSAGE_IDS_FIELD_NUMBER: _builtins.int
+    CARD_FIELD_NUMBER: _builtins.int
+    CARD_URL_FIELD_NUMBER: _builtins.int
+    ENDPOINT_TOKEN_FIELD_NUMBER: _builtins.int
     agent_type: _builtins.str
-    """Up to 128 letters, digits, "_", "." and "-"."""
+    """Up to 128 letters, digits, "_", "." and "-". With a card, it is made from the card's name if unset."""
     description: _builtins.str
     """What it does."""
     endpoint: _builtins.str
@@ -243,6 +268,16 @@ class RegisterAgentRequest(_message.Message):
     """Refuse work from a call that has only a bearer token."""
     allow_repeated_message_ids: _builtins.bool
     """Start new work for a message id that has been seen before, for callers that reuse theirs."""
+    card: _builtins.bytes
+    """The card of an A2A server that does the work, in place of `endpoint`. It gives the description, skills and
+    modes that the request leaves unset. Clearing `endpoint` drops it.
+    """
+    card_url: _builtins.str
+    """Where to read that card, once: its URL, or a base URL with /.well-known/agent-card.json under it."""
+    endpoint_token: _builtins.str
+    """A bearer token that the broker sends to the endpoint or A2A server. No call returns it. It is dropped when
+    the endpoint moves to another scheme, host or port.
+    """
     @_builtins.property
     def supported_schemas(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Schema ids or type names that it takes as input."""
@@ -257,7 +292,7 @@ class RegisterAgentRequest(_message.Message):
 
     @_builtins.property
     def clear(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The names of the fields above to empty."""
+        """The names of the fields to empty."""
 
     @_builtins.property
     def skills(self) -> _containers.RepeatedCompositeFieldContainer[Global___Skill]:
@@ -291,10 +326,13 @@ class RegisterAgentRequest(_message.Message):
         idempotency_key: _builtins.str = ...,
         require_signatures: _builtins.bool = ...,
         allow_repeated_message_ids: _builtins.bool = ...,
+        card: _builtins.bytes = ...,
+        card_url: _builtins.str = ...,
+        endpoint_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allow_repeated_message_ids", b"allow_repeated_message_ids", "allowed_callers", b"allowed_callers", "clear", b"clear", "description", b"description", "endpoint", b"endpoint", "fallback_schema", b"fallback_schema", "grants", b"grants", "idempotency_key", b"idempotency_key", "input_modes", b"input_modes", "output_modes", b"output_modes", "output_schema", b"output_schema", "public_key", b"public_key", "require_signatures", b"require_signatures", "skills", b"skills", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allow_repeated_message_ids", b"allow_repeated_message_ids", "allowed_callers", b"allowed_callers", "card", b"card", "card_url", b"card_url", "clear", b"clear", "description", b"description", "endpoint", b"endpoint", "endpoint_token", b"endpoint_token", "fallback_schema", b"fallback_schema", "grants", b"grants", "idempotency_key", b"idempotency_key", "input_modes", b"input_modes", "output_modes", b"output_modes", "output_schema", b"output_schema", "public_key", b"public_key", "require_signatures", b"require_signatures", "skills", b"skills", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -86,6 +86,10 @@ CREATE TABLE agents (
     require_signatures BIGINT NOT NULL,
     allow_repeated_message_ids BIGINT NOT NULL,
     card BYTEA NOT NULL,
+    card_url TEXT NOT NULL,
+    binding TEXT NOT NULL,
+    protocol_version TEXT NOT NULL,
+    warnings TEXT NOT NULL,
     endpoint_token TEXT NOT NULL,
     PRIMARY KEY (tenant, agent_type)
 );
