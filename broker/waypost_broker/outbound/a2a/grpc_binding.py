@@ -1,9 +1,10 @@
 """A2A over gRPC, by the SDK's transports on a channel that keeps to the broker's limits."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping
+import functools
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
-from typing import Any
+from typing import Any, cast
 
 import grpc
 from a2a.client.client import ClientCallContext
@@ -46,7 +47,7 @@ class GrpcBinding:
     async def call(self, operation: Operation, request: Any) -> AsyncGenerator[a2a.StreamResponse, None]:
         if not self._transport:
             kind = CompatGrpcTransport if self._target.agent.protocol_version == LEGACY else GrpcTransport
-            self._transport = kind(await _open_channel(self._target), None)
+            self._transport = kind(cast(grpc.aio.Channel, _Lenient(await _open_channel(self._target))), None)
         result = getattr(self._transport, _METHODS[operation])(request, context=self._context)
         try:
             if operation not in STREAMING:
@@ -57,7 +58,7 @@ class GrpcBinding:
                     yield update
         except A2AError as error:
             raise self._failure(error) from None
-        except (ValueError, TypeError, AttributeError, json_format.Error, message.Error) as problem:
+        except (ValueError, TypeError, json_format.Error, message.Error) as problem:
             raise garbage(problem) from None
 
     async def close(self) -> None:
@@ -72,6 +73,27 @@ class GrpcBinding:
             return oversized(self._target.config.limits)
         cause = f"The endpoint's call ended with {code}: {details}"
         return NotFound(cause) if code == "NOT_FOUND" else CallFailed(cause, permanent=code in _REFUSALS)
+
+
+class _Lenient:
+    """A channel that reads garbage as an empty reply. gRPC would log it as an error of ours, and give None."""
+
+    def __init__(self, channel: grpc.aio.Channel) -> None:
+        self.close = channel.close
+        self.unary_unary = functools.partial(self._method, channel.unary_unary)
+        self.unary_stream = functools.partial(self._method, channel.unary_stream)
+
+    @staticmethod
+    def _method(
+        make: Callable[..., Any], path: str, response_deserializer: Callable[[bytes], Any], **rest: Any
+    ) -> Any:
+        def read(reply: bytes) -> Any:
+            try:
+                return response_deserializer(reply)
+            except message.DecodeError:
+                return response_deserializer(b"")
+
+        return make(path, response_deserializer=read, **rest)
 
 
 async def accepts_connections(target: Target, seconds: float) -> bool:
