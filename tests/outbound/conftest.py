@@ -3,7 +3,7 @@
 import pytest
 
 from tests.conftest import running_broker
-from tests.tasks.conftest import tight, tight_broker  # noqa: F401
+from tests.tasks.conftest import nodes, tight, tight_broker, two_brokers  # noqa: F401
 from tests.tasks.endpoint import Endpoint
 from tests.tasks.support import Stage
 

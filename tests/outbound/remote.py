@@ -76,6 +76,15 @@ class _Handler(DefaultRequestHandler):
             yield event
 
 
+class _Recorder(grpc.aio.ServerInterceptor):
+    def __init__(self, metadata):
+        self._metadata = metadata
+
+    async def intercept_service(self, continuation, details):
+        self._metadata.update(details.invocation_metadata)
+        return await continuation(details)
+
+
 class Remote(AgentExecutor):
     def __init__(
         self,
@@ -86,12 +95,13 @@ class Remote(AgentExecutor):
         streaming=True,
         push=False,
         tenant="",
-        **handling,
     ):
         self.script = script
         self.turns = []
         self.canceled = []
         self.subscriptions = 0
+        self.grpc_credentials = None
+        self.grpc_metadata = {}
         self.card = a2a.AgentCard(
             name="Echo Agent",
             description="Says it back.",
@@ -104,7 +114,6 @@ class Remote(AgentExecutor):
             default_output_modes=["text/plain"],
             skills=[{"id": "echo", "name": "Echo", "description": "Repeats a message.", "tags": ["test"]}],
         )
-        self._handling = handling
         self._stack = contextlib.AsyncExitStack()
 
     @property
@@ -149,20 +158,21 @@ class Remote(AgentExecutor):
         self._tasks, configs = InMemoryTaskStore(), InMemoryPushNotificationConfigStore()
         client = await self._stack.enter_async_context(httpx.AsyncClient(trust_env=False, verify=False))
         sender = BasePushNotificationSender(client, configs)
-        return _Handler(
-            self, self._tasks, self.card, push_config_store=configs, push_sender=sender, **self._handling
-        )
+        return _Handler(self, self._tasks, self.card, push_config_store=configs, push_sender=sender)
 
     async def _serve_grpc(self, handler, is_legacy):
-        server = grpc.aio.server()
+        server = grpc.aio.server(interceptors=[_Recorder(self.grpc_metadata)])
         if is_legacy:
             a2a_v0_3_pb2_grpc.add_A2AServiceServicer_to_server(CompatGrpcHandler(handler), server)
         else:
             a2a_pb2_grpc.add_A2AServiceServicer_to_server(GrpcHandler(handler), server)
-        port = server.add_insecure_port("127.0.0.1:0")
+        if self.grpc_credentials:
+            address = f"https://localhost:{server.add_secure_port('localhost:0', self.grpc_credentials)}"
+        else:
+            address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
         await server.start()
         self._stack.push_async_callback(server.stop, None)
-        return f"127.0.0.1:{port}"
+        return address
 
     async def _serve_http(self, app, listener):
         """Without uvicorn's own loop, which takes over signals and is slow to stop."""

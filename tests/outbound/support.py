@@ -2,9 +2,14 @@
 
 import json
 
+import pytest
+
 from tests.outbound.remote import Remote
 from tests.tasks.endpoint import reply
 from tests.tasks.support import until
+
+one_store = pytest.mark.parametrize("store_kind", ["sqlite"], indirect=True, scope="session")
+"""For a test of what is said to the server, which no store changes."""
 
 STREAM = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n"
 

@@ -15,12 +15,15 @@ from tests.outbound.support import (
     error,
     event,
     methods,
+    one_store,
     result,
     shows,
     task_json,
 )
 from tests.tasks.endpoint import HANG, reply
 from tests.tasks.support import Stage, artifacts, until
+
+pytestmark = one_store
 
 WORKING = event({"task": task_json("WORKING")})
 
@@ -73,7 +76,7 @@ async def endless(start, filler):
         pytest.param(error(-32005, "no JSON"), 1, "no JSON", id="refusal"),
         pytest.param(error([], None), 2, "error", id="odd-error"),
         pytest.param(STREAM, 2, "empty", id="empty-stream"),
-        pytest.param(STREAM + b"data: \xff\n\n", 2, "not UTF-8", id="bad-event"),
+        pytest.param(STREAM + b"data: \xff\n\n", 2, "not valid JSON", id="bad-event"),
         pytest.param(STREAM + WORKING + piece("x" * 70_000), 1, "65536 bytes", id="large-part"),
     ],
 )
@@ -141,24 +144,29 @@ async def test_a_server_that_dies_mid_stream_is_read_again_by_the_next_attempt(s
     endpoint.replies = [
         STREAM + WORKING + piece("a") + b"data: {",
         b"",
+        b"",
         result(holding("COMPLETED", "a", "b")),
     ]
     task = await outcome(stage, card(endpoint.url, streaming=True))
     assert (task.state, task.attempt, artifacts(task)) == ("completed", 2, {"a": "ab"})
-    assert methods(endpoint) == ["SendStreamingMessage", "GetTask", "GetTask"]
+    assert methods(endpoint) == ["SendStreamingMessage", "SubscribeToTask", "GetTask", "GetTask"]
+
+    endpoint.replies = [STREAM + WORKING + piece("a"), b""]
+    task = await outcome(stage, card(endpoint.url, streaming=True))
+    assert (task.state, task.attempt, task.artifacts) == ("failed", 2, ())
+    assert "could not be called" in task.error.message
 
 
 async def test_a_server_that_lost_the_task_gets_the_same_message_again(stage, endpoint):
     lost = error(-32001, "no such task")
     endpoint.replies = [
         STREAM + WORKING + piece("a"),
-        lost,
-        lost,
+        *[lost] * 3,
         result({"task": holding("COMPLETED", "b")}),
     ]
     task = await outcome(stage, card(endpoint.url, streaming=True))
     assert (task.state, artifacts(task)) == ("completed", {"a": "b"})
-    first, _, _, again = calls(endpoint)
+    first, *_, again = calls(endpoint)
     assert first == again
 
 
@@ -166,7 +174,6 @@ async def test_an_update_that_repeats_a_subscriptions_snapshot_is_not_kept(stage
     ending = event({"statusUpdate": {"taskId": "r1", "status": {"state": "TASK_STATE_COMPLETED"}}})
     endpoint.replies = [
         STREAM + WORKING,
-        result(task_json("WORKING")),
         STREAM + event({"task": holding("WORKING", "a", "b")}) + piece("b", append=True) + ending,
         result(holding("COMPLETED", "a", "b")),
     ]

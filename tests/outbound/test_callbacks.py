@@ -16,7 +16,10 @@ def reachable_broker(new_database):
     """It polls so rarely that only a callback can move a task on."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    config = {"server": {"public_url": f"http://127.0.0.1:{port}/"}, "a2a": {"poll_seconds": 600}}
+    config = {
+        "server": {"public_url": f"http://127.0.0.1:{port}/", "shutdown_seconds": 0.2},
+        "a2a": {"poll_seconds": 600},
+    }
     with running_broker(config=config, port=port, database_url=new_database()) as started:
         yield started
 

@@ -12,7 +12,7 @@ import pytest
 
 from tests.conftest import running_broker
 from tests.outbound.remote import Remote
-from tests.outbound.support import attach, card, error
+from tests.outbound.support import attach, card, error, one_store
 from tests.tasks.endpoint import Endpoint, reply
 from tests.tasks.support import Stage, unique
 from waypost import errors
@@ -194,6 +194,7 @@ async def test_the_token_reaches_its_own_server_and_nothing_else(endpoint, tmp_p
 
 
 @pytest.mark.parametrize("binding", ["JSONRPC", "GRPC"])
+@one_store
 async def test_a_server_that_stops_becomes_inactive(tight, binding):
     remote, agent = await attach(tight, binding)
     assert (await tight.ended(await tight.admin.submit_task(agent, 1))).output == 1
@@ -201,6 +202,7 @@ async def test_a_server_that_stops_becomes_inactive(tight, binding):
     await tight.status_becomes(agent, "inactive")
 
 
+@one_store
 async def test_the_command_line_takes_card_files_and_terms(stage, endpoint, tmp_path):
     name = unique("saved")
     (tmp_path / "card.json").write_text(

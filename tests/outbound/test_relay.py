@@ -7,7 +7,7 @@ from a2a.types import a2a_pb2 as a2a
 
 import waypost
 from tests.outbound.remote import BINDINGS
-from tests.outbound.support import attach, shows
+from tests.outbound.support import attach, one_store, shows
 from tests.tasks.support import artifacts, states, until
 from waypost_broker.a2a.extension import URI
 
@@ -68,11 +68,12 @@ async def test_a_conversation_is_relayed(stage, binding, version, streaming):
     assert first.context.configuration.accepted_output_modes == ["text/plain"]
     assert (first.context.metadata["label"], first.context.metadata[URI]["taskId"]) == (1, task.task_id)
     assert URI in first.context.requested_extensions
-    if binding != "GRPC":
-        assert first.context.call_context.state["headers"]["authorization"] == "Bearer t0k"
+    headers = remote.grpc_metadata or first.context.call_context.state["headers"]
+    assert headers["authorization"] == "Bearer t0k"
 
 
 @every_binding
+@one_store
 async def test_progress_arrives_as_it_happens_and_a_cancel_is_passed_on(stage, binding, version):
     async def script(turn):
         await turn.begin("started")
@@ -86,6 +87,7 @@ async def test_progress_arrives_as_it_happens_and_a_cancel_is_passed_on(stage, b
 
 
 @every_binding
+@one_store
 async def test_a_quiet_stream_is_taken_up_again_and_costs_no_attempt(stage, binding, version):
     go_on = asyncio.Event()
 
@@ -107,6 +109,7 @@ async def test_a_quiet_stream_is_taken_up_again_and_costs_no_attempt(stage, bind
 
 @pytest.mark.parametrize(("binding", "version"), BINDINGS[2:5])
 @either_way
+@one_store
 async def test_a_message_in_reply_completes_the_task(stage, binding, version, streaming):
     _, agent = await attach(stage, binding, version, lambda turn: turn.reply("你好"), streaming=streaming)
     task = await stage.ended(await stage.admin.submit_task(agent, message="hi"))
@@ -155,6 +158,7 @@ async def test_other_endings_keep_their_cause_and_artifacts(stage, ending, state
 
 
 @either_way
+@one_store
 async def test_more_parts_and_unfinished_artifacts_than_one_report_takes(stage, streaming):
     async def script(turn):
         await turn.begin()

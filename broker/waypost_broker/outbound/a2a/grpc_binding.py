@@ -76,7 +76,7 @@ class GrpcBinding:
 
 
 class _Lenient:
-    """A channel that reads garbage as an empty reply. gRPC would log it as an error of ours, and give None."""
+    """A channel that reads garbage as an empty reply. gRPC would log an error and give None."""
 
     def __init__(self, channel: grpc.aio.Channel) -> None:
         self.close = channel.close
