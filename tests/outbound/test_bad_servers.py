@@ -235,3 +235,18 @@ async def test_a_server_that_hangs_with_every_place_taken_holds_up_no_other(stag
     assert endpoint.hanging == 16
     for task in tasks:
         await stage.admin.cancel_task(task.task_id)
+
+
+@pytest.mark.parametrize("binding", ["HTTP+JSON", "GRPC"])
+async def test_a_server_that_goes_away_for_good_fails_the_task(stage, binding):
+    async def script(turn):
+        await turn.begin("started")
+        await asyncio.Future()
+
+    remote, agent = await attach(stage, binding, script=script)
+    task = await stage.admin.submit_task(agent, {})
+    await shows(stage, task, lambda now: now.status_message)
+    await remote.__aexit__()
+    task = await stage.ended(task)
+    assert (task.state, task.attempt, task.error.reason) == ("failed", 3, "AGENT_FAILED")
+    assert "connect" in task.error.message

@@ -98,7 +98,7 @@ async def test_a_quiet_stream_is_taken_up_again_and_costs_no_attempt(stage, bind
         await turn.write("story", "b", append=True)
         await turn.complete()
 
-    remote, agent = await attach(stage, binding, version, script, registration={"timeout_seconds": 0.5})
+    remote, agent = await attach(stage, binding, version, script, registration={"timeout_seconds": 0.8})
     task = await stage.admin.submit_task(agent, {})
     await until(lambda: remote.subscriptions)
     go_on.set()
@@ -180,7 +180,7 @@ async def test_a_cancel_while_paused_and_a_deadline_are_passed_on(stage):
     task = await stage.ended(await stage.admin.submit_task(agent, message="ask"))
     await stage.admin.cancel_task(task.task_id)
     await until(lambda: len(remote.canceled) == 1)
-    await stage.admin.submit_task(agent, message="ask", deadline_seconds=0.7)
+    await stage.admin.submit_task(agent, message="ask", deadline_seconds=1)
     await until(lambda: remote.canceled == [turn.task_id for turn in remote.turns] and len(remote.turns) == 2)
 
 

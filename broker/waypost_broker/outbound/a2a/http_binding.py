@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from typing import Any
 
@@ -25,6 +26,9 @@ _TASK_NOT_FOUND = -32001
 _REFUSALS = (-32700, -32600, -32601, -32602, -32002, -32003, -32004, -32005, -32008, -32009)
 _UNREADABLE = (ValueError, TypeError, OverflowError, RecursionError, json_format.Error, message.Error)
 
+# Large replies are read off the loop, and must not fill the threads that the rest of the broker shares.
+_parser = ThreadPoolExecutor(2, "a2a-parse")
+
 
 class HttpBinding:
     packed = True
@@ -39,13 +43,14 @@ class HttpBinding:
         self._limits = target.config.limits
 
     async def call(self, operation: Operation, request: Any) -> AsyncGenerator[a2a.StreamResponse, None]:
+        loop = asyncio.get_running_loop()
         try:
             async with aclosing(self._documents(operation, request)) as documents:
                 async for document in documents:
                     if len(document) <= _INLINE_BYTES:
                         yield self._read(operation, document)
                     else:
-                        yield await asyncio.to_thread(self._read, operation, document)
+                        yield await loop.run_in_executor(_parser, self._read, operation, document)
         except NoReply as error:
             raise CallFailed(str(error)) from None
         except sse.EventTooLarge:
