@@ -15,6 +15,7 @@ from waypost.keys import PrivateKey, PublicKey
 __all__ = ["call_payload", "frame_payload", "sign_call", "sign_http", "verify_http"]
 
 _ALWAYS_COVERED = ("@method", "@target-uri", "content-digest")
+_COVERED_PREFIXES = ("x-", "a2a-")
 _COVERED_HEADERS = ("content-type", "idempotency-key", "last-event-id")
 # What an agent acts on. A proxy may add other x- headers after the broker has signed.
 _AGENT_HEADERS = ("x-context-", "x-task-", "x-intent-", "idempotency-key")
@@ -49,7 +50,10 @@ def sign_http(
 ) -> dict[str, str]:
     """The RFC 9421 headers to add to a request. `url` is the absolute URL, exactly as it is sent."""
     values = _by_lower_name(headers) | {"content-digest": content_digest(body)}
-    names = [*_ALWAYS_COVERED, *(n for n in values if n.startswith("x-") or n in _COVERED_HEADERS)]
+    names = [
+        *_ALWAYS_COVERED,
+        *(n for n in values if n.startswith(_COVERED_PREFIXES) or n in _COVERED_HEADERS),
+    ]
     return {"Content-Digest": values["content-digest"], **sign(key, method, url, values, names, _new_nonce())}
 
 

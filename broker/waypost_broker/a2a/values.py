@@ -5,6 +5,7 @@ is bound for it holds each piece of users' JSON packed: as text under one key. O
 """
 
 import math
+import secrets
 from typing import Any
 
 import msgspec
@@ -12,7 +13,8 @@ from google.protobuf.struct_pb2 import NULL_VALUE, Struct, Value
 
 from waypost.errors import InvalidRequest
 
-PACKED = "\0json"
+PACKED = f"json-{secrets.token_hex(8)}"
+"""Random, so that no key in a user's Value is taken for it."""
 
 _EXACT_INTEGERS = 2**53
 # A level of JSON is three of protobuf, whose parsers stop at 100.
