@@ -10,6 +10,7 @@ import pytest
 
 from tests.a2a.support import DEFAULT_AGENT, reasons, rpc, sending
 from tests.outbound.support import one_store
+from tests.tasks.endpoint import Endpoint
 from tests.tasks.support import collect
 from waypost_broker.edges.a2a import dialects
 from waypost_broker.edges.a2a.service import OPERATIONS, SERVICE
@@ -109,7 +110,7 @@ def spoiled(request):
 async def test_no_odd_value_is_an_internal_error(lobby):
     agent = await lobby.agent(allow_repeated_message_ids=True)
     task_id = (await lobby.admin.submit_task(agent, message="hello")).task_id
-    hook = {"id": "h", "url": "http://127.0.0.1:9/", "token": "t"}
+    hook = {"id": "h", "url": (await lobby.enter_async_context(Endpoint())).url, "token": "t"}
     common = {"messageId": "m", "contextId": "c", "metadata": {"a": 1}, "referenceTaskIds": ["r"]}
     parts = [{"text": "t", "metadata": {}}, {"data": {"a": 1}}, {"raw": "eA==", "mediaType": "a/b"}]
     current = {

@@ -25,7 +25,7 @@ def every_use(caller, task_id):
         lambda: caller.send(message("an answer", task_id=task_id)),
         lambda: caller.call(
             "create_task_push_notification_config",
-            a2a.TaskPushNotificationConfig(url="http://127.0.0.1:9/", **naming),
+            a2a.TaskPushNotificationConfig(url="https://hooks.test/", **naming),
         ),
         lambda: caller.call(
             "get_task_push_notification_config", a2a.GetTaskPushNotificationConfigRequest(**naming)

@@ -12,7 +12,7 @@ from a2a.utils.errors import (
 )
 
 import waypost
-from tests.a2a.support import each_binding, each_version, message, outline, sending, state, text
+from tests.a2a.support import Lobby, each_binding, each_version, message, outline, sending, state, text
 from tests.outbound.support import one_store
 from tests.tasks.endpoint import Endpoint
 from tests.tasks.support import collect, until
@@ -181,9 +181,9 @@ async def test_a_push_config_is_kept_and_used(lobby, binding, version):
 
 
 @one_store
-async def test_a_message_whose_webhook_is_private_starts_no_task(lobby):
-    caller = await lobby.dial(await lobby.echoing())
-    configuration = {"task_push_notification_config": {"url": "http://127.0.0.2:9/hook"}}
-    with pytest.raises(InvalidParamsError, match="allowed_private_hosts"):
-        await caller.send("hello", configuration=configuration)
-    assert ids(await caller.list()) == []
+async def test_a_message_whose_webhook_is_private_starts_no_task(broker):
+    async with Lobby(broker) as lobby, Endpoint() as receiver:
+        caller = await lobby.dial(await lobby.echoing())
+        with pytest.raises(InvalidParamsError, match="allowed_private_hosts"):
+            await caller.send("hello", configuration={"task_push_notification_config": {"url": receiver.url}})
+        assert ids(await caller.list()) == []

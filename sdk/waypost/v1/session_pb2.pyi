@@ -193,7 +193,7 @@ class BrokerFrame(_message.Message):
     DELIVERIES_FIELD_NUMBER: _builtins.int
     RECALLS_FIELD_NUMBER: _builtins.int
     principal: _builtins.str
-    """Who the session speaks for, in answer to the hello."""
+    """Who the session speaks for, in answer to the hello. For an agent, it is the name for a WorkerUpdate."""
     @_builtins.property
     def welcome(self) -> Global___Welcome:
         """In the first frame only."""
@@ -301,7 +301,7 @@ Global___SessionReply: _TypeAlias = SessionReply  # noqa: Y015
 
 @_typing.final
 class Delivery(_message.Message):
-    """A task leased to this connection. Answer with ReportTask."""
+    """A task leased to this connection. Answer with ReportTask, in the session or as a plain call."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
