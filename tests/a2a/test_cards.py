@@ -76,6 +76,12 @@ async def test_a_0_3_client_reads_the_default_agents_card_at_the_root(lobby):
         assert {offer.transport for offer in card.additional_interfaces} == set(BINDINGS)
 
 
+async def test_a_client_that_drops_the_agents_name_is_not_sent_to_the_default_agent(lobby):
+    await lobby.admin.register_agent(DEFAULT_AGENT)
+    refused = await lobby.http(token="").get(f"/a2a{CARD}")
+    assert (refused.status_code, "last slash" in refused.text) == (404, True)
+
+
 async def test_a_card_follows_the_registration(lobby):
     agent = await lobby.agent(description="before")
     http = lobby.http(agent, token="")

@@ -49,8 +49,14 @@ class Discovery:
         await response(scope, receive, send)
 
     async def _card(self, request: Request, headers: Mapping[str, str]) -> Response:
-        if not (agent_type := request.path_params.get("agent_type") or self._config.a2a.default_agent):
-            raise NotFound(f"Each agent's card is at /a2a/AGENT_TYPE{CARD_PATHS[0]}.")
+        is_root = request.scope["path"] in CARD_PATHS
+        agent_type = self._config.a2a.default_agent if is_root else request.path_params.get("agent_type")
+        if not agent_type:
+            # Resolving a relative URL drops the base's last segment, unless a slash follows it.
+            raise NotFound(
+                f"Each agent's card is at /a2a/AGENT_TYPE{CARD_PATHS[0]}. "
+                "Give the client a URL that ends in /a2a/AGENT_TYPE/, with that last slash."
+            )
         agent = await self._cards.agent(DEFAULT_TENANT, agent_type)
         version = read_parameters(headers, request.query_params.get("A2A-Version", "")).version
         card = await self._cards.public(agent, for_legacy=version == LEGACY)

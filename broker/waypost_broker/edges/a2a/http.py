@@ -33,8 +33,9 @@ _READABLE = ("", "application/json", "application/a2a+json", "application/x-www-
 
 def http_routes(service: A2AService, config: Config) -> list[Route]:
     discovery = Discovery(service.gate, service.cards, config)
+    prefixes = ("", "/a2a", "/a2a/{agent_type}")
     return [
-        *(Route(f"{prefix}{path}", discovery) for prefix in ("", "/a2a/{agent_type}") for path in CARD_PATHS),
+        *(Route(f"{prefix}{path}", discovery) for prefix in prefixes for path in CARD_PATHS),
         Route(discovery.keys_path, discovery),
         Route("/a2a/{rest:path}", _Endpoint(service, config)),
     ]
