@@ -25,6 +25,8 @@ PRIVATE = [
         "224.0.0.1",
     ),
     *("::1", "::", "fe80::1", "fd00::1", "::ffff:10.1.2.3", "64:ff9b::a01:203", "2002:a01:203::"),
+    *("fec0::1", "::10.1.2.3", "::127.0.0.1", "::ffff:0:a01:203", "64:ff9b:1::a01:203", "5f00::1"),
+    *("3fff::1", "192.0.0.100", "192.88.99.1"),
 ]
 
 
@@ -82,6 +84,13 @@ def test_an_address_that_is_not_public_must_be_listed(address):
         rules("10.9.0.0/16", "hooks.internal").admit(url, "url")
     assert not rules("10.9.0.0/16").may_connect(address)
     assert rules(address).admit(url, "url") and rules(address).may_connect(address)
+
+
+@pytest.mark.parametrize(
+    "address", ["2606:4700::1111", "::ffff:8.8.8.8", "64:ff9b::808:808", "2002:808:808::"]
+)
+def test_a_public_address_passes_in_any_form(address):
+    assert rules().may_connect(address)
 
 
 @pytest.mark.parametrize(

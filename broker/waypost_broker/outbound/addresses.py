@@ -10,6 +10,9 @@ from waypost.errors import PermissionDenied
 from waypost_broker import checks
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
+_GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
+# Not routed on the internet, though some versions of Python call them global.
+_SPECIAL = tuple(map(ipaddress.ip_network, ("192.0.0.0/24", "192.88.99.0/24", "3fff::/20")))
 
 
 class PrivateAddress(OSError):
@@ -47,7 +50,10 @@ def is_public(host: str) -> bool:
     if isinstance(address, ipaddress.IPv6Address):
         translated = ipaddress.IPv4Address(address.packed[-4:]) if address in _NAT64 else None
         address = address.ipv4_mapped or address.sixtofour or translated or address
-    return address.is_global and not address.is_multicast
+    # `is_global` passes any IPv6 range that it does not know, such as site-local ones and ::10.0.0.1.
+    if address.version == 6 and address not in _GLOBAL_UNICAST:
+        return False
+    return address.is_global and not address.is_multicast and not any(address in block for block in _SPECIAL)
 
 
 def public_socket(address_info: Any) -> socket.socket:
