@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
@@ -15,6 +16,11 @@ from waypost_broker.outbound.addresses import public_socket
 
 class NoReply(Exception):
     """The message says why, and is fit for the task's caller to see."""
+
+    def __init__(self, message: str, error: Exception) -> None:
+        super().__init__(message)
+        self.error = error
+        """The timeout, or what the system or the library raised."""
 
 
 class HttpClient:
@@ -71,11 +77,11 @@ class HttpClient:
                 timeout=aiohttp.ClientTimeout(total=seconds),
             ) as reply:
                 yield reply
-        except TimeoutError:
+        except TimeoutError as error:
             limit = f"within {seconds:g} s" if seconds else "in time"
-            raise NoReply(f"The endpoint did not answer {limit}.") from None
+            raise NoReply(f"The endpoint did not answer {limit}.", error) from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise NoReply(f"The endpoint could not be called: {error}") from None
+            raise NoReply(f"The endpoint could not be called: {error}", _unwrapped(error)) from None
 
     async def close(self) -> None:
         for session in self._sessions.values():
@@ -88,3 +94,10 @@ async def read_body(reply: aiohttp.ClientResponse, max_bytes: int) -> bytes:
     while len(content) <= max_bytes and (piece := await reply.content.read(max_bytes + 1 - len(content))):
         content += piece
     return bytes(content)
+
+
+def _unwrapped(error: Exception) -> Exception:
+    """The library has one class for most connections that were not made. Those for TLS are SSLErrors too."""
+    if isinstance(error, aiohttp.ClientConnectorError) and not isinstance(error, ssl.SSLError):
+        return error.os_error
+    return error

@@ -55,8 +55,8 @@ class Sender:
                 seconds=self._seconds,
                 max_bytes=_REPLY_BYTES,
             )
-        except NoReply as error:
-            return self._explain(error.__context__)
+        except NoReply as no_reply:
+            return self._explain(no_reply.error)
         if 200 <= status < 300:
             return None
         advice = " Redirects are not followed." if 300 <= status < 400 else ""
@@ -69,21 +69,19 @@ class Sender:
             self._client = self._client or module.HttpClient(self._key, self._destinations.open_socket)
         return self._client
 
-    def _explain(self, error: BaseException | None) -> Failure:
-        while error:
-            match error:
-                case PrivateAddress():
-                    cause = f"The host resolves to an address that {ALLOWLIST_KEY} would have to list."
-                    return Failure(cause, permanent=True)
-                case TimeoutError():
-                    return Failure(f"The receiver did not answer within {self._seconds:g} s.")
-                case gaierror():
-                    return Failure("The host's name could not be resolved.")
-                case ssl.SSLError():
-                    return Failure("The TLS handshake failed, or the receiver's certificate is not trusted.")
-                case ConnectionRefusedError():
-                    return Failure("The receiver refused the connection.")
-            error = error.__cause__
+    def _explain(self, error: Exception) -> Failure:
+        match error:
+            case PrivateAddress():
+                cause = f"The host resolves to an address that {ALLOWLIST_KEY} would have to list."
+                return Failure(cause, permanent=True)
+            case TimeoutError():
+                return Failure(f"The receiver did not answer within {self._seconds:g} s.")
+            case gaierror():
+                return Failure("The host's name could not be resolved.")
+            case ssl.SSLError():
+                return Failure("The TLS handshake failed, or the receiver's certificate is not trusted.")
+            case ConnectionRefusedError():
+                return Failure("The receiver refused the connection.")
         return Failure("The connection failed, or the reply was not HTTP.")
 
 
