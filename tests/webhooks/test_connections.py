@@ -4,6 +4,8 @@ import asyncio
 import socket
 import ssl
 
+import pytest
+
 from tests.outbound.certificates import identity
 from tests.tasks.support import Stage
 from tests.webhooks.support import Receiver, ended, numbers, settings, webhook_when
@@ -20,6 +22,12 @@ class TlsReceiver(Receiver):
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0, ssl=self._context)
         self.url = f"https://localhost:{self._server.sockets[0].getsockname()[1]}/in"
         return self
+
+
+class Lingering(Receiver):
+    async def _answer(self, answer, reader, writer):
+        writer.write(answer)
+        await reader.read()
 
 
 async def test_https_needs_a_trusted_certificate_for_the_hosts_name(sqlite_broker, tmp_path, monkeypatch):
@@ -50,3 +58,11 @@ async def test_a_closed_port_is_named_as_the_cause(stage):
         task_id = await ended(stage, webhook=f"http://127.0.0.1:{closed.getsockname()[1]}/")
         webhook = await webhook_when(stage, task_id, state="given-up", failures=4)
     assert webhook.last_error == "The receiver refused the connection."
+
+
+@pytest.mark.parametrize("kind", [Receiver, Lingering])
+async def test_a_2xx_accepts_a_post_though_its_body_never_comes(stage, kind):
+    async with kind() as receiver:
+        receiver.replies = [b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nok"]
+        await webhook_when(stage, await ended(stage, webhook=receiver.url), state="finished")
+    assert numbers(receiver) == [1, 2]

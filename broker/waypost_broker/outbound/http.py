@@ -1,5 +1,6 @@
 """The broker's HTTP client: signed, bounded, and following no redirect."""
 
+import asyncio
 import contextlib
 import socket
 import ssl
@@ -12,6 +13,10 @@ from yarl import URL
 from waypost.keys import PrivateKey
 from waypost.signing import sign_http
 from waypost_broker.outbound.addresses import public_socket
+
+# Reading a short reply to its end lets the next call use the same connection.
+_SKIPPED_BYTES = 4096
+_SKIPPING_SECONDS = 0.5
 
 
 class NoReply(Exception):
@@ -51,6 +56,25 @@ class HttpClient:
             method, url, headers, body, allow_private=allow_private, seconds=seconds
         ) as reply:
             return reply.status, await read_body(reply, max_bytes)
+
+    async def status(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        *,
+        allow_private: bool,
+        seconds: float,
+    ) -> int:
+        """It stands whatever becomes of the reply's body."""
+        async with self.open(
+            method, url, headers, body, allow_private=allow_private, seconds=seconds
+        ) as reply:
+            with contextlib.suppress(aiohttp.ClientError, OSError):
+                async with asyncio.timeout(_SKIPPING_SECONDS):
+                    await read_body(reply, _SKIPPED_BYTES)
+            return reply.status
 
     @contextlib.asynccontextmanager
     async def open(

@@ -22,8 +22,8 @@ class HttpDriver:
     async def is_alive(self, target: Target, seconds: float) -> bool:
         url = urljoin(target.agent.endpoint, "/health")
         try:
-            status, _ = await self._client.send(
-                "GET", url, {}, b"", allow_private=target.allows_private, seconds=seconds, max_bytes=4096
+            status = await self._client.status(
+                "GET", url, {}, b"", allow_private=target.allows_private, seconds=seconds
             )
         except NoReply:
             return False

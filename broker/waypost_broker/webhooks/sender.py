@@ -17,9 +17,6 @@ from waypost_broker.webhooks.formats import content_type
 if TYPE_CHECKING:
     from waypost_broker.outbound.http import HttpClient
 
-# Reading a short reply to its end lets the next post use the same connection.
-_REPLY_BYTES = 4096
-
 
 class Failure(NamedTuple):
     cause: str
@@ -46,14 +43,13 @@ class Sender:
         from waypost_broker.outbound.http import NoReply
 
         try:
-            status, _ = await client.send(
+            status = await client.status(
                 "POST",
                 webhook.url,
                 _headers(webhook),
                 body,
                 allow_private=self._destinations.lists_name(webhook.url),
                 seconds=self._seconds,
-                max_bytes=_REPLY_BYTES,
             )
         except NoReply as no_reply:
             return self._explain(no_reply.error)
