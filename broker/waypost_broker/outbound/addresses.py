@@ -1,13 +1,13 @@
 """Keeps a URL that a caller supplied from reaching into the broker's own network."""
 
-import asyncio
 import ipaddress
-import socket
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from waypost.errors import PermissionDenied
 from waypost_broker import checks
+from waypost_broker.outbound.lookups import look_up
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
@@ -15,8 +15,16 @@ _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
 _SPECIAL = tuple(map(ipaddress.ip_network, ("192.0.0.0/24", "192.88.99.0/24", "3fff::/20")))
 
 
+Guard = Callable[[str], bool]
+"""Says whether a connection may use an address."""
+
+
 class PrivateAddress(OSError):
-    pass
+    def __init__(self) -> None:
+        super().__init__(0, "it resolves to a private address")
+
+    def __str__(self) -> str:
+        return str(self.strerror)
 
 
 def check_url(url: str, field: str, allow_private: bool) -> None:
@@ -56,11 +64,11 @@ def is_public(host: str) -> bool:
     return address.is_global and not address.is_multicast and not any(address in block for block in _SPECIAL)
 
 
-def public_socket(address_info: Any) -> socket.socket:
-    family, kind, protocol, _, (host, *_) = address_info
-    if not is_public(host):
-        raise PrivateAddress(0, "it resolves to a private address")
-    return socket.socket(family, kind, protocol)
+async def usable_addresses(host: str, guard: Guard | None) -> list[str]:
+    """One address that is refused must not stand in the way of the others."""
+    if not (allowed := [address for address in await look_up(host) if guard is None or guard(address)]):
+        raise PrivateAddress
+    return allowed
 
 
 class GrpcAddress(NamedTuple):
@@ -86,8 +94,4 @@ def grpc_address(url: str, field: str, allow_private: bool) -> GrpcAddress:
 
 async def resolve(address: GrpcAddress, allow_private: bool) -> list[str]:
     """For gRPC, which cannot be asked about each connection, and so is given addresses in place of a name."""
-    found = await asyncio.get_running_loop().getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
-    hosts = dict.fromkeys(str(info[4][0]) for info in found)
-    if not (allowed := [host for host in hosts if allow_private or is_public(host)]):
-        raise PrivateAddress("it resolves to a private address")
-    return allowed
+    return await usable_addresses(address.host, None if allow_private else is_public)

@@ -2,17 +2,16 @@
 
 import asyncio
 import contextlib
-import socket
 import ssl
-from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any
+from collections.abc import AsyncIterator, Mapping
 
 import aiohttp
 from yarl import URL
 
 from waypost.keys import PrivateKey
 from waypost.signing import sign_http
-from waypost_broker.outbound.addresses import public_socket
+from waypost_broker.outbound.addresses import Guard, is_public
+from waypost_broker.outbound.connector import connector
 
 # Reading a short reply to its end lets the next call use the same connection.
 _SKIPPED_BYTES = 4096
@@ -29,12 +28,12 @@ class NoReply(Exception):
 
 
 class HttpClient:
-    def __init__(self, key: PrivateKey, guard: Callable[[Any], socket.socket] = public_socket) -> None:
-        """`guard` opens or refuses the sockets of calls that do not `allow_private`."""
+    def __init__(self, key: PrivateKey, guard: Guard = is_public) -> None:
+        """`guard` is for calls that do not `allow_private`."""
         self._key = key
         self._sessions = {
             private: aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, socket_factory=None if private else guard),
+                connector=connector(None if private else guard),
                 cookie_jar=aiohttp.DummyCookieJar(),
             )
             for private in (True, False)

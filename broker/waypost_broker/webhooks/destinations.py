@@ -3,14 +3,12 @@
 import functools
 import ipaddress
 import re
-import socket
-from typing import Any
 from urllib.parse import urlsplit
 
 from waypost.errors import InvalidRequest
 from waypost_broker import checks
 from waypost_broker.config import Webhooks
-from waypost_broker.outbound.addresses import PrivateAddress, check_url, is_public
+from waypost_broker.outbound.addresses import check_url, is_public
 
 ALLOWLIST_KEY = "webhooks.allowed_private_hosts"
 
@@ -71,13 +69,6 @@ class Destinations:
 
     def may_connect(self, address: str) -> bool:
         return self._lists(address) or (self._allow_public and is_public(address))
-
-    def open_socket(self, address_info: Any) -> socket.socket:
-        """Judges the very address that a connection uses, so a name cannot change after its check."""
-        family, kind, protocol, _, (address, *_) = address_info
-        if not self.may_connect(address):
-            raise PrivateAddress(0, "it resolves to an address that is not allowed")
-        return socket.socket(family, kind, protocol)
 
     def _lists(self, host: str) -> bool:
         return _is_address(host) and any(ipaddress.ip_address(host) in network for network in self._networks)

@@ -62,7 +62,7 @@ class Sender:
         if self._client is None:
             # Slow to import, and many brokers have no webhook.
             module = await asyncio.to_thread(importlib.import_module, "waypost_broker.outbound.http")
-            self._client = self._client or module.HttpClient(self._key, self._destinations.open_socket)
+            self._client = self._client or module.HttpClient(self._key, self._destinations.may_connect)
         return self._client
 
     def _explain(self, error: Exception) -> Failure:
