@@ -16,10 +16,12 @@ from waypost_broker.store.store import Store
 from waypost_broker.tasks import machine
 from waypost_broker.webhooks.formats import Formats
 from waypost_broker.webhooks.sender import Failure, Sender
+from waypost_broker.webhooks.standing import Standing
 
 log = structlog.get_logger()
 
 _EVENTS_IN_A_TURN = 32
+_REVOKED = Failure("The credential that the webhook was created with has been revoked.", permanent=True)
 
 
 class Courier:
@@ -30,6 +32,7 @@ class Courier:
         self._formats = formats
         self._sender = sender
         self._settings = settings
+        self._standing = Standing(store)
 
     async def take_turn(self, webhook: WebhookRow) -> WebhookRow:
         """The webhook as it was left. Raises Conflict if something else changed it."""
@@ -51,6 +54,8 @@ class Courier:
             log.exception("webhook_event_unwritable", task_id=webhook.task_id, number=event.number)
             return await self._fail(webhook, Failure("The event could not be put in the webhook's format."))
         for body in bodies[webhook.next_post :]:
+            if await self._standing.is_revoked(webhook):
+                return await self._fail(webhook, _REVOKED)
             failure = await self._sender.post(webhook, body)
             metrics.WEBHOOK_POSTS.labels("failed" if failure else "accepted").inc()
             if failure:
