@@ -21,7 +21,7 @@ from tests.outbound.support import (
     task_json,
 )
 from tests.tasks.endpoint import HANG, reply
-from tests.tasks.support import Stage, artifacts, until
+from tests.tasks.support import PATIENCE_SECONDS, Stage, artifacts, until
 
 pytestmark = one_store
 
@@ -235,6 +235,29 @@ async def test_a_server_that_hangs_with_every_place_taken_holds_up_no_other(stag
     assert endpoint.hanging == 16
     for task in tasks:
         await stage.admin.cancel_task(task.task_id)
+
+
+async def test_a_server_that_floods_every_place_holds_up_no_other(new_broker):
+    broker = new_broker(config={"server": {"shutdown_seconds": 0.2}})
+    async with Stage(broker) as stage:
+        _, agent = await attach(stage)
+        url = await stage.enter_async_context(endless(STREAM + WORKING, b"\n" * 2**16))
+        noisy = await stage.agent(card=card(url, streaming=True))
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            floods = await asyncio.gather(*(stage.admin.submit_task(noisy, {}) for _ in range(16)))
+            for number in range(10):
+                assert (await stage.ended(await stage.admin.submit_task(agent, number))).output == number
+        for task in floods:
+            assert (await stage.admin.cancel_task(task.task_id)).state == "canceled"
+        await asyncio.to_thread(broker.stop)
+
+
+async def test_a_reply_of_a_million_lists_is_refused_unread(new_broker, endpoint):
+    endpoint.replies = [result({"task": task_json("COMPLETED", metadata={"junk": [[]] * 1_000_000})})]
+    async with Stage(new_broker()) as stage:
+        task = await outcome(stage, card(endpoint.url))
+    assert (task.state, task.attempt) == ("failed", 1)
+    assert "1000000 opening brackets" in task.error.message
 
 
 @pytest.mark.parametrize("binding", ["HTTP+JSON", "GRPC"])

@@ -1,13 +1,17 @@
 """What the three bindings have in common."""
 
+import asyncio
 from collections.abc import AsyncGenerator
-from typing import Any, Literal, Protocol
+from contextlib import aclosing
+from typing import Any, Literal, Protocol, TypeVar
 
 from a2a.types import a2a_pb2 as a2a
 
 from waypost.errors import TooLarge
 from waypost_broker.config import Limits
 from waypost_broker.outbound.target import CallFailed
+
+T = TypeVar("T")
 
 Operation = Literal["send", "stream", "get", "subscribe", "cancel"]
 STREAMING = ("stream", "subscribe")
@@ -25,9 +29,23 @@ class Binding(Protocol):
     """As for ContentWriter."""
 
     def call(self, operation: Operation, request: Any) -> AsyncGenerator[a2a.StreamResponse, None]:
-        """The replies to a 1.0 request, however long they take. Raises CallFailed or TooLarge."""
+        """The replies to a 1.0 request, each of them `timely`. Raises CallFailed or TooLarge."""
 
     async def close(self) -> None: ...
+
+
+async def timely(replies: AsyncGenerator[T, None], seconds: float) -> AsyncGenerator[T, None]:
+    """Bounds the wait for each reply, and not the time that the broker then spends on it."""
+    async with aclosing(replies):
+        while True:
+            try:
+                async with asyncio.timeout(seconds):
+                    reply = await anext(replies)
+            except StopAsyncIteration:
+                return
+            except TimeoutError:
+                raise CallFailed(f"The endpoint did not answer within {seconds:g} s.") from None
+            yield reply
 
 
 def garbage(problem: object) -> CallFailed:

@@ -11,9 +11,10 @@ from waypost.errors import TooLarge
 from waypost_broker.outbound.a2a import dialects, interfaces
 from waypost_broker.outbound.a2a.binding import STREAMING, Binding, Operation, garbage
 from waypost_broker.outbound.a2a.http_binding import HttpBinding
+from waypost_broker.outbound.a2a.share import Share
 from waypost_broker.outbound.http import HttpClient
 from waypost_broker.outbound.loading import load
-from waypost_broker.outbound.target import CallFailed, Target
+from waypost_broker.outbound.target import Target
 
 
 class Connection:
@@ -56,7 +57,7 @@ class Connection:
         """At least one."""
         request.tenant = self._tenant
         async with aclosing(self._binding.call(operation, request)) as replies:
-            if (update := await self._next(replies)) is None:
+            if (update := await anext(replies, None)) is None:
                 raise garbage("it is empty.")
             while update is not None:
                 if not update.WhichOneof("payload"):
@@ -65,14 +66,7 @@ class Connection:
                 yield update
                 # Replies that are already buffered would otherwise keep the loop from other agents.
                 await asyncio.sleep(0)
-                update = await self._next(replies)
-
-    async def _next(self, replies: AsyncGenerator[a2a.StreamResponse, None]) -> a2a.StreamResponse | None:
-        try:
-            async with asyncio.timeout(seconds := self._target.seconds):
-                return await anext(replies, None)
-        except TimeoutError:
-            raise CallFailed(f"The endpoint did not answer within {seconds:g} s.") from None
+                update = await anext(replies, None)
 
     def _count(self, operation: Operation) -> None:
         """Updates that say nothing new make no event, and so would meet no other limit."""
@@ -82,7 +76,7 @@ class Connection:
 
 
 async def connect(
-    client: HttpClient, target: Target, card: a2a.AgentCard, extensions: Sequence[str] = ()
+    client: HttpClient, target: Target, card: a2a.AgentCard, share: Share, extensions: Sequence[str] = ()
 ) -> Connection:
     headers = target.authorization
     if extensions:
@@ -90,7 +84,7 @@ async def connect(
         headers["X-A2A-Extensions" if is_legacy else "A2A-Extensions"] = ",".join(extensions)
     if target.agent.binding == interfaces.GRPC:
         return Connection(target, card, (await load("a2a.grpc_binding")).GrpcBinding(target, headers))
-    return Connection(target, card, HttpBinding(client, target, await _dialect(target), headers))
+    return Connection(target, card, HttpBinding(client, target, await _dialect(target), headers, share))
 
 
 async def _dialect(target: Target) -> dialects.Dialect:

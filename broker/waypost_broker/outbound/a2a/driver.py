@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections import defaultdict
+from collections.abc import Sequence
 
 import structlog
 from a2a.types import a2a_pb2 as a2a
@@ -11,10 +12,11 @@ from waypost.errors import WaypostError
 from waypost_broker.background import Background
 from waypost_broker.outbound.a2a import requests
 from waypost_broker.outbound.a2a.callbacks import Callbacks
-from waypost_broker.outbound.a2a.connection import connect
+from waypost_broker.outbound.a2a.connection import Connection, connect
 from waypost_broker.outbound.a2a.interfaces import GRPC
 from waypost_broker.outbound.a2a.place import stored_place
 from waypost_broker.outbound.a2a.relay import Relay
+from waypost_broker.outbound.a2a.share import Share
 from waypost_broker.outbound.attempt import Attempt
 from waypost_broker.outbound.http import HttpClient
 from waypost_broker.outbound.http_agents import HttpDriver
@@ -39,6 +41,7 @@ class A2aDriver:
         self._cancels: dict[tuple[str, str], asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(_CANCELS_AT_ONCE)
         )
+        self._shares: dict[tuple[str, str], Share] = defaultdict(Share)
 
     async def is_alive(self, target: Target, seconds: float) -> bool:
         if target.agent.binding == GRPC:
@@ -53,7 +56,7 @@ class A2aDriver:
         def abandon(remote_id: str) -> None:
             self._background.spawn(self._cancel(target, task_id, remote_id))
 
-        server = await connect(self._client, target, card, requests.extensions(attempt.delivery, card))
+        server = await self._connect(target, card, requests.extensions(attempt.delivery, card))
         async with contextlib.aclosing(server):
             with self._callbacks.expect(task_id) if calls_back else contextlib.nullcontext() as callback:
                 await Relay(self._store, attempt, server, callback, abandon).run()
@@ -63,13 +66,19 @@ class A2aDriver:
         if place.remote_task_id and not place.ended:
             await self._cancel(target, task_id, place.remote_task_id)
 
+    async def _connect(
+        self, target: Target, card: a2a.AgentCard, extensions: Sequence[str] = ()
+    ) -> Connection:
+        share = self._shares[target.agent.tenant, target.agent.agent_type]
+        return await connect(self._client, target, card, share, extensions)
+
     async def _cancel(self, target: Target, task_id: str, remote_id: str) -> None:
         agent, cause = target.agent, ""
         for tries in range(_CANCEL_TRIES):
             await asyncio.sleep(min(target.config.tasks.retry_delay_seconds * (2**tries - 1), 60))
             try:
                 async with self._cancels[agent.tenant, agent.agent_type]:
-                    server = await connect(self._client, target, a2a.AgentCard.FromString(agent.card))
+                    server = await self._connect(target, a2a.AgentCard.FromString(agent.card))
                     async with contextlib.aclosing(server):
                         await server.cancel(remote_id)
                 return

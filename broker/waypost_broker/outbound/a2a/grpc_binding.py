@@ -15,7 +15,15 @@ from a2a.types import a2a_pb2 as a2a
 from a2a.utils.errors import A2AError
 from google.protobuf import json_format, message
 
-from waypost_broker.outbound.a2a.binding import STREAMING, NotFound, Operation, as_update, garbage, oversized
+from waypost_broker.outbound.a2a.binding import (
+    STREAMING,
+    NotFound,
+    Operation,
+    as_update,
+    garbage,
+    oversized,
+    timely,
+)
 from waypost_broker.outbound.a2a.interfaces import LEGACY
 from waypost_broker.outbound.addresses import grpc_address, resolve
 from waypost_broker.outbound.target import CallFailed, Target
@@ -44,7 +52,10 @@ class GrpcBinding:
         self._context = ClientCallContext(service_parameters=dict(headers))
         self._transport: ClientTransport | None = None
 
-    async def call(self, operation: Operation, request: Any) -> AsyncGenerator[a2a.StreamResponse, None]:
+    def call(self, operation: Operation, request: Any) -> AsyncGenerator[a2a.StreamResponse, None]:
+        return timely(self._replies(operation, request), self._target.seconds)
+
+    async def _replies(self, operation: Operation, request: Any) -> AsyncGenerator[a2a.StreamResponse, None]:
         if not self._transport:
             kind = CompatGrpcTransport if self._target.agent.protocol_version == LEGACY else GrpcTransport
             self._transport = kind(cast(grpc.aio.Channel, _Lenient(await _open_channel(self._target))), None)

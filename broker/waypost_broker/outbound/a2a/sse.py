@@ -1,20 +1,24 @@
 """Reads server-sent events, none of which may be larger than a limit."""
 
-import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable
-
 
 class EventTooLarge(Exception):
     pass
 
 
-async def read_events(pieces: AsyncIterable[bytes], max_bytes: int) -> AsyncGenerator[bytes, None]:
-    """The data of each event. Comments count towards the next one's size, so that they cannot be endless."""
-    line, data = bytearray(), bytearray()
-    size, after_cr = 0, False
-    async for piece in pieces:
-        for part in piece.removeprefix(b"\n" if after_cr else b"").splitlines(keepends=True):
-            if (size := size + len(part)) > max_bytes:
+class EventReader:
+    def __init__(self, max_bytes: int) -> None:
+        """Comments count towards the next event's size, so that they cannot be endless."""
+        self._max_bytes = max_bytes
+        self._line, self._data = bytearray(), bytearray()
+        self._size = 0
+        self._after_cr = False
+
+    def feed(self, piece: bytes) -> list[bytes]:
+        """The data of each event that the piece ends."""
+        line, data, events = self._line, self._data, []
+        for part in piece.removeprefix(b"\n" if self._after_cr else b"").splitlines(keepends=True):
+            self._size += len(part)
+            if self._size > self._max_bytes:
                 raise EventTooLarge
             line += part
             if not part.endswith((b"\r", b"\n")):
@@ -23,9 +27,9 @@ async def read_events(pieces: AsyncIterable[bytes], max_bytes: int) -> AsyncGene
                 data += line[5:].rstrip(b"\r\n") + b"\n"
             elif line[0] in b"\r\n":
                 if data.strip():
-                    size = 0
-                    yield bytes(data)
+                    self._size = 0
+                    events.append(bytes(data))
                 data.clear()
             line.clear()
-        after_cr = piece.endswith(b"\r")
-        await asyncio.sleep(0)
+        self._after_cr = piece.endswith(b"\r")
+        return events
