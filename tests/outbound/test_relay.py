@@ -6,7 +6,7 @@ import pytest
 from a2a.types import a2a_pb2 as a2a
 
 import waypost
-from tests.outbound.remote import BINDINGS
+from tests.outbound.remote import BINDINGS, Remote
 from tests.outbound.support import attach, one_store, shows
 from tests.tasks.support import artifacts, states, until
 from waypost_broker.a2a.extension import URI
@@ -227,3 +227,19 @@ async def test_a_server_that_moved_on_while_paused_is_not_sent_the_answer(stage,
         await stage.admin.resume_task(task.task_id, "that")
     assert (await stage.ended(task)).output == "in"
     assert [turn.text for turn in remote.turns] == ["go", "that"][: 1 + asks_again]
+
+
+@one_store
+async def test_a_cancel_goes_to_the_server_that_has_the_task_though_the_agent_has_moved(stage):
+    async def script(turn):
+        await turn.begin("started")
+        await asyncio.Future()
+
+    old, agent = await attach(stage, script=script)
+    task = await stage.admin.submit_task(agent, {})
+    await shows(stage, task, lambda now: now.status_message)
+    new = await stage.enter_async_context(Remote())
+    await stage.admin.register_agent(agent, card_url=new.url)
+    assert (await stage.ended(await stage.admin.submit_task(agent, 1))).output == 1
+    await stage.admin.cancel_task(task.task_id)
+    await until(lambda: old.canceled)

@@ -76,7 +76,11 @@ class StandIn:
         if attempt and not step.holds(attempt.delivery.attempt):
             attempt.over.set()
         if task.attempt and task.state in ("canceled", "failed") and task.state != step.before.state:
-            self._background.spawn(self._abandon(self.target, task.task_id))
+            # An attempt stays with its server when the agent moves.
+            target = self.target
+            if attempt and attempt.target.agent.endpoint != target.agent.endpoint:
+                target = attempt.target
+            self._background.spawn(self._abandon(target, task.task_id))
 
     async def _abandon(self, target: Target, task_id: str) -> None:
         await (await self._driver(target.agent)).abandon(target, task_id)
