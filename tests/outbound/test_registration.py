@@ -221,3 +221,23 @@ async def test_the_command_line_takes_card_files_and_terms(stage, endpoint, tmp_
     assert (agent.skills[0].skill_id, agent.skills[0].description) == ("sum", "Adds a=b")
     assert (agent.input_modes, agent.output_modes) == (("text/plain",), ("image/png",))
     assert agent.has_endpoint_token and agent.require_signatures and agent.allow_repeated_message_ids
+
+
+@one_store
+async def test_the_command_line_takes_a_card_with_no_quotes(stage, tmp_path):
+    remote, name = await stage.enter_async_context(Remote("JSONRPC", "0.3")), unique("bare")
+    skills = "[ { id: weigh, name: 称重 } ]"
+    bare = f"{{ name: {name}, url: {remote.url}/rpc, protocolVersion: 0.2, version: 3, skills: {skills} }}"
+    (tmp_path / "bare.txt").write_text(bare, "utf-8")
+    (tmp_path / "broken.json").write_text('{\n"name": "x",\n}')
+
+    async def register(argument):
+        command = [sys.executable, "-m", "waypost_broker", "agents", "register", "--card", argument]
+        command += ["--address", stage.broker.address, "--token", stage.broker.admin_token]
+        return await asyncio.to_thread(subprocess.run, command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert "@FILE" in (await register("bare.txt")).stderr
+    assert "cannot be read at line" in (await register("@broken.json")).stderr
+    assert "protocol version '0.2'" in (await register("@bare.txt")).stdout
+    assert (await stage.ended(await stage.admin.submit_task(name, 1))).state == "completed"
+    assert (await stage.admin.get_agent(name)).skills[0].name == "称重"

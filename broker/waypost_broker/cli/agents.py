@@ -1,5 +1,6 @@
 """The commands for the registry of agents."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,8 @@ from waypost.v1 import agents_pb2 as pb
 from waypost_broker.cli.credentials import KEY_FORMS, public_pem
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.printing import Printer
-from waypost_broker.cli.remote import DEFAULT_LIMIT, JSON_FORMS, Limit, group, read_file, read_json, remote
+from waypost_broker.cli.remote import DEFAULT_LIMIT, Limit, group, read_file, read_json, remote
+from waypost_broker.documents import parse_document
 
 commands = group("Register and inspect agents.")
 
@@ -24,7 +26,9 @@ async def register(
     ] = "",
     description: Annotated[str, Option(help="What it does.")] = "",
     endpoint: Annotated[str, Option(help="A URL to post tasks to. None if the agent dials in.")] = "",
-    card: Annotated[str, Option(help=f"An A2A server's card: {JSON_FORMS}")] = "",
+    card: Annotated[
+        str, Option(help="An A2A server's card: JSON or YAML text, @FILE, or - for standard input.")
+    ] = "",
     card_url: Annotated[str, Option(help="An A2A server's base URL, or that of its card.")] = "",
     endpoint_token_file: Annotated[
         str, Option(help="A file with the bearer token to call it with, or - for standard input.")
@@ -54,7 +58,7 @@ async def register(
         agent_type=agent_type,
         description=description,
         endpoint=endpoint,
-        card=read_json(card),
+        card=_read_card(card) if card else b"",
         card_url=card_url,
         endpoint_token=_read_token(endpoint_token_file) if endpoint_token_file else "",
         skills=map(_skill, skill or ()),
@@ -85,6 +89,14 @@ async def list_agents(link: Link, out: Printer, limit: Limit = DEFAULT_LIMIT) ->
 async def get(link: Link, out: Printer, agent_type: str) -> None:
     """Show one agent."""
     out.record(await link.call(pb.GetAgentRequest(agent_type=agent_type)))
+
+
+def _read_card(argument: str) -> bytes:
+    """The broker takes JSON alone. A card that lost its quotes in a shell or on a web page is still YAML."""
+    card = parse_document(read_json(argument), what="card")
+    if card == argument:
+        raise InvalidRequest("--card takes the card itself. Give a file as @FILE, or a URL as --card-url.")
+    return json.dumps(card, ensure_ascii=False, separators=(",", ":")).encode()
 
 
 def _read_token(file: str) -> str:

@@ -29,6 +29,7 @@ def read_card(call: Call, source: bytes, limits: Limits, allow_private: bool) ->
     # Only its values are judged: a card's own field names speak of passwords and credentials.
     payloads.scan_text(call, payloads.encode(plain).decode(), "card")
     plain = _without_nulls(plain)
+    _quote_versions(plain)
     is_old = "supportedInterfaces" not in plain and "supported_interfaces" not in plain
     asks_credential = bool(plain.pop("authentication", None))
     card = _parsed(plain)
@@ -59,6 +60,15 @@ def read_card(call: Call, source: bytes, limits: Limits, allow_private: bool) ->
 def _without_nulls(holder: dict[str, Any]) -> dict[str, Any]:
     """Many servers write an unset field as null."""
     return {name: value for name, value in holder.items() if value is not None}
+
+
+def _quote_versions(plain: dict[str, Any]) -> None:
+    """Cards that are written by hand have 0.1 for "0.1"."""
+    offers = plain.get("supportedInterfaces")
+    for holder in (plain, *(offers if isinstance(offers, list) else ())):
+        for name in ("version", "protocolVersion"):
+            if isinstance(holder, dict) and type(holder.get(name)) in (int, float):
+                holder[name] = str(holder[name])
 
 
 def _parsed(plain: dict[str, Any]) -> a2a.AgentCard:
