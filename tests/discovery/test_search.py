@@ -93,3 +93,9 @@ async def test_other_calls_go_on_while_ten_thousand_skills_are_searched(waypost_
         longest_wait = max(later - earlier for earlier, later in itertools.pairwise(answered_at))
         assert longest_wait < (answered_at[-1] - answered_at[0]) / 2
         assert len({found.skill.skill_id for found in await client.search_skills(limit=1500)}) == 1500
+
+
+async def test_an_agents_description_counts_for_its_only_skill(market):
+    await market.offer(INSPECT, description="受理售后投诉")
+    await market.offer(TRANSLATE, SUMMARISE, description="整理售后记录")
+    assert await market.found("售后") == ["quality_check"]

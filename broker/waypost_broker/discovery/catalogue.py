@@ -67,9 +67,10 @@ class Catalogue:
             del self._by_skill[old.skill_id][agent.agent_type]
             if not self._by_skill[old.skill_id]:
                 del self._by_skill[old.skill_id]
+        offered = skills.offered(agent)
         offers = self._by_agent[agent.agent_type] = [
-            Offer(agent, skill, skill.skill_id, frozenset(map(fold, skill.tags)))
-            for skill in skills.offered(agent)
+            Offer(agent, skill, skill.skill_id, frozenset(map(fold, skill.tags)), is_lone=len(offered) == 1)
+            for skill in offered
         ]
         for offer in offers:
             self._by_skill.setdefault(offer.skill_id, {})[agent.agent_type] = offer

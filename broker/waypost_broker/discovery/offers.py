@@ -17,6 +17,8 @@ class Offer:
     skill_id: str
     tags: frozenset[str]
     """Folded."""
+    is_lone: bool
+    """Whether it is the agent's only skill, so that the agent's description is about it too."""
     terms: Counter[str] | None = None
     """How often each occurs. Like `vector`, it is made when a query first needs it."""
     length: int = 0
@@ -32,6 +34,7 @@ class Offer:
             skill.description,
             *skill.tags,
             *skill.examples,
+            self.agent.description if self.is_lone and self.agent.description != skill.description else "",
         )
         return ". ".join(filter(None, parts))[:_RANKED_CHARACTERS]
 
