@@ -12,13 +12,12 @@ async def started(stage, token, receiver):
     return task_id
 
 
-async def test_revoking_the_creator_stops_the_posts_until_it_asks_again(stage, receiver):
+async def test_revoking_its_credential_stops_the_posts_until_the_creator_asks_again(stage, receiver):
     caller = await stage.agent()
-    await stage.admin.create_token("enrolment-token", caller)
+    renewed = await stage.client_of(caller)
     leaked = await stage.admin.create_token("agent-token", caller)
     task_id = await started(stage, leaked, receiver)
     await stage.admin.revoke_credential(leaked.credential.credential_id)
-    renewed = await stage.client_of(caller)
     await renewed.cancel_task(task_id)
     webhook = await webhook_when(stage, task_id, state="given-up")
     assert (numbers(receiver), "revoked" in webhook.last_error) == ([1], True)

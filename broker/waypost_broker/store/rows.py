@@ -281,6 +281,8 @@ class WebhookRow(Row):
     auth_credentials: str = ""
     format: int = 0
     created_by: str = ""
+    credential_id: str = ""
+    """What it was created with. Empty for an unsigned call in dev mode."""
     created_at: int = 0
     next_event: int = 0
     next_post: int = 0

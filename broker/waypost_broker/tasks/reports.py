@@ -53,7 +53,11 @@ class TaskReports:
 
     async def resume_task(self, call: Call, request: pb.ResumeTaskRequest) -> pb.Task:
         answer = admit_message(call, request.message, ROLE_USER, self._limits)
-        webhook = webhooks.admit(request.webhook, self._webhooks) if request.HasField("webhook") else None
+        webhook = (
+            webhooks.admit(request.webhook, call.caller, self._webhooks)
+            if request.HasField("webhook")
+            else None
+        )
 
         async def decide(step: Step) -> pb.Task:
             _check_is(call, step.task.owner, "submitter")

@@ -82,7 +82,9 @@ class TaskSubmission:
         task.schema_id = request.schema_id and await self._handoff.named_schema(agent, request.schema_id)
         data, message = await self._content(call, request, agent, task)
         webhook = (
-            webhooks.admit(request.webhook, self._config.webhooks) if request.HasField("webhook") else None
+            webhooks.admit(request.webhook, call.caller, self._config.webhooks)
+            if request.HasField("webhook")
+            else None
         )
         while True:
             if request.context_id:

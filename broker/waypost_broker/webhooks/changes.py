@@ -10,6 +10,7 @@ from waypost.errors import TooLarge
 from waypost.v1 import webhooks_pb2 as pb
 from waypost_broker import checks, payloads
 from waypost_broker.config import Webhooks
+from waypost_broker.gate.call import Caller
 from waypost_broker.store.rows import Event, TaskRow, WebhookRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.machine import TERMINAL, Step
@@ -21,7 +22,7 @@ _HEADER_VALUE = re.compile(r"(?! )[ -~]*(?<! )")
 _settings_of = attrgetter("url", "token", "auth_scheme", "auth_credentials", "format")
 
 
-def admit(given: pb.Webhook, settings: Webhooks) -> WebhookRow:
+def admit(given: pb.Webhook, caller: Caller, settings: Webhooks) -> WebhookRow:
     """The webhook as a row that has no task yet. No refusal quotes a value."""
     if not checks.text(given.webhook_id, "webhook.webhook_id", 255).isprintable() or "/" in given.webhook_id:
         raise checks.invalid("webhook.webhook_id", "must be printable, with no '/'")
@@ -42,6 +43,7 @@ def admit(given: pb.Webhook, settings: Webhooks) -> WebhookRow:
         auth_scheme=given.auth_scheme,
         auth_credentials=_header_value(given.auth_credentials, "webhook.auth_credentials"),
         format=checks.within(given.format, "webhook.format", pb.WEBHOOK_FORMAT_A2A_LEGACY),
+        credential_id=caller.credential_id,
     )
 
 

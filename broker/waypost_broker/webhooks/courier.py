@@ -11,12 +11,11 @@ from waypost_broker import clock, metrics
 from waypost_broker.config import Webhooks
 from waypost_broker.hub import read_page
 from waypost_broker.store.change import Change
-from waypost_broker.store.rows import Event, WebhookRow
+from waypost_broker.store.rows import CredentialRow, Event, WebhookRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import machine
 from waypost_broker.webhooks.formats import Formats
 from waypost_broker.webhooks.sender import Failure, Sender
-from waypost_broker.webhooks.standing import Standing
 
 log = structlog.get_logger()
 
@@ -32,7 +31,6 @@ class Courier:
         self._formats = formats
         self._sender = sender
         self._settings = settings
-        self._standing = Standing(store)
 
     async def take_turn(self, webhook: WebhookRow) -> WebhookRow:
         """The webhook as it was left. Raises Conflict if something else changed it."""
@@ -54,7 +52,7 @@ class Courier:
             log.exception("webhook_event_unwritable", task_id=webhook.task_id, number=event.number)
             return await self._fail(webhook, Failure("The event could not be put in the webhook's format."))
         for body in bodies[webhook.next_post :]:
-            if await self._standing.is_revoked(webhook):
+            if await self._is_revoked(webhook):
                 return await self._fail(webhook, _REVOKED)
             failure = await self._sender.post(webhook, body)
             metrics.WEBHOOK_POSTS.labels("failed" if failure else "accepted").inc()
@@ -71,6 +69,11 @@ class Courier:
             node="" if ends_turn else webhook.node,
             ready_at=clock.now(),
         )
+
+    async def _is_revoked(self, webhook: WebhookRow) -> bool:
+        """Expiry stops nothing: a task may well outlast a token."""
+        credential = webhook.credential_id and await self._store.cached(CredentialRow, webhook.credential_id)
+        return bool(credential and credential.revoked_at)
 
     async def _fail(self, webhook: WebhookRow, failure: Failure) -> WebhookRow:
         settings, failures = self._settings, webhook.failures + 1

@@ -28,7 +28,7 @@ class WebhookService:
     async def create_webhook(self, call: Call, request: pb.CreateWebhookRequest) -> pb.Webhook:
         async def decide(step: Step) -> pb.Webhook:
             _begin(call, step)
-            draft = changes.admit(request.webhook, self._settings)
+            draft = changes.admit(request.webhook, call.caller, self._settings)
             return _view(await changes.put(self._store, step, draft, self._settings), with_secrets=False)
 
         return await self._ledger.advance(call, request.task_id, decide)

@@ -26,7 +26,8 @@ class Callback(NamedTuple):
 
     async def wait(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.cue.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self.cue.wait()
         self.cue.clear()
 
 

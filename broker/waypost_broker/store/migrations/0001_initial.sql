@@ -224,6 +224,7 @@ CREATE TABLE webhooks (
     auth_credentials TEXT NOT NULL,
     format BIGINT NOT NULL,
     created_by TEXT NOT NULL,
+    credential_id TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     next_event BIGINT NOT NULL,
     next_post BIGINT NOT NULL,
