@@ -1,5 +1,6 @@
 """What the operations take and give, and one task seen from both APIs."""
 
+import base64
 import json
 
 import pytest
@@ -61,6 +62,17 @@ async def test_every_kind_of_part_comes_back_unchanged(lobby, binding, version):
     task = await caller.send(message("", parts=parts))
     assert list(task.artifacts[0].parts) == list(task.history[0].parts) == parts
     assert text(task.status.message) == "copied"
+
+
+@one_store
+@pytest.mark.parametrize("content", [b"\x89PNG", b"two words.", "文件".encode()])
+async def test_a_0_3_file_is_read_as_either_sdk_writes_it(lobby, content):
+    http = lobby.http(await lobby.agent(), version="0.3")
+    for written in (content, base64.b64encode(content)):
+        parts = [{"file": {"fileWithBytes": base64.b64encode(written).decode()}}]
+        request = {"message": {"messageId": written.hex(), "role": "ROLE_USER", "content": parts}}
+        sent = await http.post("/v1/message:send", json=request | {"configuration": {"blocking": False}})
+        assert (await lobby.admin.get_task(sent.json()["task"]["id"])).messages[0].parts[0].raw == content
 
 
 @one_store

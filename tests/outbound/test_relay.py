@@ -1,13 +1,15 @@
 """Tasks on servers built with the official SDK."""
 
 import asyncio
+import json
 
 import pytest
 from a2a.types import a2a_pb2 as a2a
 
 import waypost
 from tests.outbound.remote import BINDINGS, Remote
-from tests.outbound.support import attach, one_store, shows
+from tests.outbound.support import attach, card, one_store, shows, task_json
+from tests.tasks.endpoint import reply
 from tests.tasks.support import artifacts, states, until
 from waypost_broker.a2a.extension import URI
 
@@ -243,3 +245,14 @@ async def test_a_cancel_goes_to_the_server_that_has_the_task_though_the_agent_ha
     assert (await stage.ended(await stage.admin.submit_task(agent, 1))).output == 1
     await stage.admin.cancel_task(task.task_id)
     await until(lambda: old.canceled)
+
+
+@one_store
+async def test_a_0_3_servers_raw_file_arrives_whole(stage, endpoint):
+    artifact = {"artifactId": "a", "parts": [{"file": {"fileWithBytes": "iVBORw=="}}]}
+    endpoint.replies = [
+        reply(200, json.dumps({"task": task_json("COMPLETED", artifacts=[artifact])}).encode())
+    ]
+    agent = await stage.agent(card=card(endpoint.url.partition("?")[0], "HTTP+JSON", "0.3"))
+    task = await stage.ended(await stage.admin.submit_task(agent, message="a picture"))
+    assert task.artifacts[0].parts[0].raw == b"\x89PNG"

@@ -19,6 +19,7 @@ from waypost.errors import InvalidRequest
 from waypost_broker import checks
 from waypost_broker.a2a import json_form
 from waypost_broker.a2a.legacy import plain
+from waypost_broker.a2a.legacy_files import with_encoded_files
 
 _METHODS = old.DESCRIPTOR.services_by_name["A2AService"].methods_by_name
 _FINAL = (types.TaskState.input_required, types.TaskState.auth_required)
@@ -152,7 +153,7 @@ def read_params(operation: str, params: Any) -> Message:
 
 def read_proto(operation: str, request: Message) -> Message:
     with _refusing():
-        return read_params(operation, _FORMS[operation].params_from_proto(request))
+        return read_params(operation, _FORMS[operation].params_from_proto(with_encoded_files(request)))
 
 
 def write_json_rpc(operation: str, result: Message) -> Any:

@@ -15,6 +15,7 @@ from a2a.types import a2a_pb2 as a2a
 from a2a.utils.errors import A2AError
 from google.protobuf import json_format, message
 
+from waypost_broker.a2a.legacy_files import with_encoded_files
 from waypost_broker.outbound.a2a.binding import (
     STREAMING,
     NotFound,
@@ -100,7 +101,7 @@ class _Lenient:
     ) -> Any:
         def read(reply: bytes) -> Any:
             try:
-                return response_deserializer(reply)
+                return with_encoded_files(response_deserializer(reply))
             except message.DecodeError:
                 return response_deserializer(b"")
 

@@ -11,6 +11,7 @@ from a2a.types import a2a_pb2 as a2a
 from google.protobuf.json_format import MessageToDict
 
 from waypost_broker.a2a import json_form, legacy
+from waypost_broker.a2a.legacy_files import with_encoded_files
 from waypost_broker.outbound.a2a.binding import Operation
 from waypost_broker.outbound.a2a.dialects import MAX_NODES, HttpCall, JsonRpc, route
 
@@ -55,7 +56,8 @@ class LegacyRest:
         if operation in ("get", "cancel"):
             reply = {"task": reply}
         packed = json_form.pack(reply, data_is_wrapped=True, max_nodes=MAX_NODES)
-        return _update(FromProto.stream_response(json_form.parse(packed, old_pb.StreamResponse)))
+        update = with_encoded_files(json_form.parse(packed, old_pb.StreamResponse))
+        return _update(FromProto.stream_response(update))
 
 
 def _send_params(request: a2a.SendMessageRequest) -> old.MessageSendParams:
