@@ -56,9 +56,10 @@ class Connection:
             await self._stream.write(frame)
 
     async def hang_up(self) -> None:
-        """Send no more, which asks the broker to end the stream."""
+        """Send no more, which asks the broker to end the stream, and wait until it has."""
         with contextlib.suppress(grpc.aio.BaseError):
             await self._stream.done_writing()
+        await self._stream.code()
 
     async def receive(self) -> BrokerFrame:
         try:

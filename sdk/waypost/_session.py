@@ -135,13 +135,17 @@ class Session:
         self._connection, self._outage = connection, None
         self._next_batch = ClientBatch()
         self._wake_writer.set()
-        sides = [
-            asyncio.create_task(side(connection)) for side in (self._read, self._write, self._keep_alive)
-        ]
+        writer = asyncio.create_task(self._write(connection))
+        sides = [writer, *(asyncio.create_task(side(connection)) for side in (self._read, self._keep_alive))]
         try:
             if self._worker is not None:
                 self._worker.connected()
             await asyncio.gather(*sides)
+        except WaypostError:
+            # gRPC may report the stream's end before the hang-up that caused it.
+            if self._closed:
+                await writer
+            raise
         finally:
             for side in sides:
                 side.cancel()

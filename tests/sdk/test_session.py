@@ -1,6 +1,8 @@
 import asyncio
 import contextlib
 import socket
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 
@@ -154,14 +156,22 @@ async def test_closing_ends_the_calls_that_wait(admin):
         await anext(versions)
 
 
-def test_closing_leaves_nothing_for_a_loop_that_has_ended(shared_broker, caplog):
-    async def call_once():
-        async with shared_broker.client() as client:
-            await client.get_caller()
+MANY_LOOPS = """
+import asyncio, sys, waypost
 
-    for _ in range(60):
-        asyncio.run(call_once())
-    assert not caplog.records
+async def call_once():
+    async with waypost.Client(sys.argv[1], token=sys.argv[2]) as client:
+        await client.get_caller()
+
+for _ in range(300):
+    asyncio.run(call_once())
+"""
+
+
+def test_closing_leaves_nothing_for_a_loop_that_has_ended(shared_broker):
+    """In a process of its own, because gRPC has one queue for every test's loops."""
+    command = [sys.executable, "-c", MANY_LOOPS, shared_broker.address, shared_broker.admin_token]
+    assert "Traceback" not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
 async def test_closing_does_not_wait_for_a_silent_broker(shared_broker, proxy):
