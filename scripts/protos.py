@@ -12,7 +12,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 ROOT = Path(__file__).resolve().parent.parent
 PROTOS = sorted(str(path.relative_to(ROOT / "proto")) for path in (ROOT / "proto").rglob("*.proto"))
 GOOGLE_PROTOS = Path(annotations_pb2.__file__).parents[2]
-COMMENTS = Path("broker/waypost_broker/edges/rest/comments.binpb")
+COMMENTS = Path("broker/waypost_broker/comments.binpb")
 
 
 def run(*command: str) -> None:

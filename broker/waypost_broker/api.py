@@ -8,14 +8,18 @@ from google.protobuf.message_factory import GetMessageClass
 
 from waypost.v1 import (
     agents_pb2,
+    approvals_pb2,
     audit_pb2,
     contexts_pb2,
     credentials_pb2,
     discovery_pb2,
+    flows_pb2,
     intents_pb2,
     options_pb2,
+    runs_pb2,
     schemas_pb2,
     tasks_pb2,
+    users_pb2,
     webhooks_pb2,
 )
 
@@ -25,8 +29,12 @@ _FILES = (
     schemas_pb2,
     agents_pb2,
     credentials_pb2,
+    users_pb2,
     tasks_pb2,
     webhooks_pb2,
+    flows_pb2,
+    runs_pb2,
+    approvals_pb2,
     discovery_pb2,
     audit_pb2,
 )
@@ -45,6 +53,10 @@ class Method:
     mutates: bool
     takes_intent: bool
     takes_message: bool
+
+    @property
+    def is_public(self) -> bool:
+        return "anyone" in self.roles
 
 
 def _method(descriptor: MethodDescriptor) -> Method:

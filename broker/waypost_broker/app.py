@@ -23,6 +23,9 @@ from waypost_broker.agents.credentials import CredentialService
 from waypost_broker.agents.presence import AgentPresence
 from waypost_broker.agents.registry import AgentService
 from waypost_broker.agents.workers import Crew
+from waypost_broker.approvals.holds import Holds
+from waypost_broker.approvals.review import Review
+from waypost_broker.approvals.service import ApprovalService
 from waypost_broker.audit.service import AuditService
 from waypost_broker.background import Background
 from waypost_broker.config import Config
@@ -40,6 +43,22 @@ from waypost_broker.edges.grpc.session import Session
 from waypost_broker.edges.rest.app import create_app
 from waypost_broker.edges.rest.callbacks import callback_route
 from waypost_broker.edges.rest.server import HttpServer
+from waypost_broker.flows.casting import Casting
+from waypost_broker.flows.catalogue import FlowCatalogue
+from waypost_broker.flows.checking import Checker
+from waypost_broker.flows.drafts import Drafts
+from waypost_broker.flows.engines import Engines
+from waypost_broker.flows.explanation import Explanation
+from waypost_broker.flows.live_calls import LiveCalls
+from waypost_broker.flows.opening import Opening
+from waypost_broker.flows.publishing import Publishing
+from waypost_broker.flows.rehearsal import Rehearsal
+from waypost_broker.flows.replay import Replay
+from waypost_broker.flows.runner import Runner
+from waypost_broker.flows.runs import RunService
+from waypost_broker.flows.simulation import Simulator
+from waypost_broker.flows.steering import Steering
+from waypost_broker.flows.versions import Versions
 from waypost_broker.gate.gate import Gate
 from waypost_broker.gate.intents import Intents
 from waypost_broker.gate.tethers import Tethers
@@ -57,11 +76,14 @@ from waypost_broker.store.store import Store
 from waypost_broker.tasks.dispatcher import Dispatcher
 from waypost_broker.tasks.feed import TaskFeed
 from waypost_broker.tasks.handoff import Handoff
+from waypost_broker.tasks.intake import Intake
 from waypost_broker.tasks.ledger import Ledger
+from waypost_broker.tasks.lineage import Recalls
 from waypost_broker.tasks.reads import TaskReads
 from waypost_broker.tasks.reports import TaskReports
 from waypost_broker.tasks.submission import TaskSubmission
 from waypost_broker.tasks.upkeep import TaskUpkeep
+from waypost_broker.users.service import UserService
 from waypost_broker.webhooks.outbox import WebhookOutbox
 from waypost_broker.webhooks.service import WebhookService
 
@@ -129,6 +151,18 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         context_settings = ContextSettings(store, config.limits)
         search = SkillSearch(store, presence.active, embeddings)
         router = Router(search, handoff, config)
+        holds, review, recalls = Holds(ledger, config), Review(store, ledger), Recalls(store, ledger)
+        stack.push_async_callback(review.close)
+        stack.push_async_callback(recalls.close)
+        versions = Versions(store, config.limits.cache_bytes)
+        intake = Intake(holds, Opening(store, versions).open)
+        submission = TaskSubmission(store, ledger, handoff, intake, task_reads, router, config)
+        engines, casting = Engines(store, versions, config.limits), Casting(store, handoff, router)
+        runner = Runner(ledger, engines, casting, intake, holds, schemas, config)
+        runs = RunService(store, versions, engines, submission, task_reads, reports)
+        checker, rehearsal = Checker(store, schemas, search, config), Rehearsal(casting, schemas)
+        drafts = Drafts(checker, versions, config.limits)
+        live_calls = LiveCalls(ledger, submission, task_reads, config.limits.idempotency_seconds)
         services = [
             ContextReads(store, schemas, hub),
             ContextWrites(store, schemas, config.limits),
@@ -138,12 +172,21 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             Screening(store, schemas),
             AgentService(store, schemas, presence.active, CardReader(http_client, config), config),
             CredentialService(store),
-            TaskSubmission(store, ledger, handoff, dispatcher, task_reads, router, config),
+            UserService(store),
+            submission,
             search,
             task_reads,
             reports,
             TaskFeed(store, hub),
             WebhookService(store, ledger, config.webhooks),
+            Publishing(store, checker, versions, schemas),
+            FlowCatalogue(store, versions, hub),
+            Simulator(drafts, rehearsal, live_calls, schemas, config.limits),
+            Replay(store, drafts, engines, rehearsal, config.limits),
+            runs,
+            Steering(store, ledger, versions, engines, runner, runs, schemas, config.limits),
+            Explanation(store, engines, task_reads, presence.active),
+            ApprovalService(store, ledger, review),
             AuditService(store),
         ]
         gate = Gate(store, config, intents, services)
@@ -168,6 +211,8 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         stack.push_async_callback(tethers.close)
         await remote_agents.start()
         webhook_outbox.start()
+        review.start()
+        recalls.start()
 
         chores, upkeep = Background(), TaskUpkeep(store, ledger)
         stack.push_async_callback(chores.close)

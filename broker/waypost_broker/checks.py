@@ -36,8 +36,12 @@ def name(value: str, field: str) -> str:
     return value
 
 
+def is_principal(value: str) -> bool:
+    return bool(_PRINCIPAL.fullmatch(value))
+
+
 def principal(value: str, field: str) -> str:
-    if not _PRINCIPAL.fullmatch(value):
+    if not is_principal(value):
         raise invalid(field, f"takes an agent type or user:NAME, not {quoted(value)}")
     return value
 

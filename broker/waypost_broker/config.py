@@ -9,7 +9,7 @@ _Count = Annotated[int, Meta(ge=1)]
 _Share = Annotated[float, Meta(ge=0, le=1)]
 _Seconds = Annotated[float, Meta(gt=0, le=366 * 86400)]
 
-IntentStep = Literal["permission", "quota", "context_limit", "cache", "priority", "record_hashes"]
+IntentStep = Literal["permission", "quota", "context_limit", "cache", "priority", "record_hashes", "approval"]
 
 
 class _Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -63,6 +63,7 @@ class Limits(_Section, frozen=True):
     document_bytes: Annotated[int, Meta(ge=1024, le=2**24)] = 2**20
     document_depth: Annotated[int, Meta(ge=1, le=128)] = 64
     schema_bytes: _Count = 2**18
+    flow_bytes: _Count = 2**18
     task_events: _Count = 100_000
     task_bytes: _Count = 2**24
     """Of all the input, messages, artifacts and output of one task."""
@@ -112,6 +113,15 @@ class Webhooks(_Section, frozen=True):
     """Those of them to one host and port."""
 
 
+class Approvals(_Section, frozen=True):
+    timeout_seconds: _Seconds = 86400
+    """How long a person has for an approval that sets no time, or for the question of a flow's node."""
+    notify_url: str = ""
+    """Gets a post for each new entry of the inbox."""
+    notify_token: str = ""
+    """Sent to that URL as a bearer token."""
+
+
 class Discovery(_Section, frozen=True):
     embedding_model: str = ""
     """A Hugging Face id or a folder. Ranking is lexical alone if unset."""
@@ -159,6 +169,7 @@ class Config(_Section, frozen=True):
     tasks: Tasks = Tasks()
     http_agents: HttpAgents = HttpAgents()
     webhooks: Webhooks = Webhooks()
+    approvals: Approvals = Approvals()
     discovery: Discovery = Discovery()
     a2a: A2A = A2A()
     intents: dict[str, Intent] = field(default_factory=dict)

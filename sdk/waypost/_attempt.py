@@ -2,12 +2,14 @@
 
 import asyncio
 import concurrent.futures
+import contextvars
 import inspect
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from waypost import _refusals
+from waypost._calls import WORKING_ON
 from waypost._client import Client
 from waypost._content import Message
 from waypost._lease import Lease
@@ -47,6 +49,7 @@ class Attempt:
 
     async def _final_report(self, handler: AsyncHandler) -> dict[str, Any]:
         client, delivery = self.lease.client, self.lease.delivery
+        WORKING_ON.set((client._session, delivery.task_id))
         try:
             output = await handler(Task(self.lease))
         except InputRequired as pause:
@@ -82,7 +85,8 @@ def as_async(handler: Callable[[Any], Any]) -> AsyncHandler:
         ended: concurrent.futures.Future[Any] = concurrent.futures.Future()
         ended.set_running_or_notify_cancel()
         # Not a pool's thread: a stuck handler must not keep the process from exiting.
-        threading.Thread(target=_call, args=(handler, BlockingTask(task), ended), daemon=True).start()
+        arguments = (_call, handler, BlockingTask(task), ended)
+        threading.Thread(target=contextvars.copy_context().run, args=arguments, daemon=True).start()
         result = asyncio.wrap_future(ended)
         try:
             return await asyncio.shield(result)

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import secrets
 from collections.abc import AsyncGenerator, Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 
 from google.protobuf.descriptor import FileDescriptor
@@ -36,6 +37,10 @@ class Rpc(Generic[M]):
 _SCREEN = Rpc(schemas_pb2.DESCRIPTOR, "ScreenSecrets", schemas_pb2.ScreenSecretsResponse)
 
 
+WORKING_ON: ContextVar[tuple[Session, str] | None] = ContextVar("waypost_task", default=None)
+"""Inside a handler: its agent's session, and its task."""
+
+
 class Calls:
     def __init__(self, session: Session, timeout: float) -> None:
         self._session = session
@@ -54,6 +59,12 @@ class Calls:
             if rpc.mutates:
                 error.details["idempotency_key"] = request.idempotency_key
             raise
+
+    def _parent(self, given: str | None) -> str:
+        """Work that a handler starts through its agent's client is on behalf of its task."""
+        if given is None and (working_on := WORKING_ON.get()) and working_on[0] is self._session:
+            return working_on[1]
+        return given or ""
 
     async def _list(
         self, rpc: Rpc[Any], request: Any, items: str, record: type[R]

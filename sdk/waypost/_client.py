@@ -6,18 +6,22 @@ from typing import Self
 
 import grpc
 
+from waypost._approval_calls import ApprovalCalls
 from waypost._connection import Target
 from waypost._context_calls import ContextCalls
 from waypost._discovery_calls import DiscoveryCalls
+from waypost._flow_calls import FlowCalls
 from waypost._registry_calls import RegistryCalls
+from waypost._run_calls import RunCalls
 from waypost._schema_calls import SchemaCalls
 from waypost._session import Session
-from waypost._task_calls import TaskCalls
 from waypost._webhook_calls import WebhookCalls
 from waypost.keys import PrivateKey, load_key
 
 
-class Client(ContextCalls, SchemaCalls, RegistryCalls, DiscoveryCalls, TaskCalls, WebhookCalls):
+class Client(
+    ContextCalls, SchemaCalls, RegistryCalls, DiscoveryCalls, WebhookCalls, FlowCalls, RunCalls, ApprovalCalls
+):
     """A connection to a broker, for any number of concurrent calls on one event loop.
 
     It connects on first use and again after any loss. It signs with `key` if it has one, and otherwise

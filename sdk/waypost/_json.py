@@ -1,6 +1,8 @@
 """User data as JSON bytes, exactly: integers of any size, 2 apart from 2.0, and any script unescaped."""
 
 import json
+import os
+from pathlib import Path
 from typing import Any
 
 from waypost.errors import MalformedInput
@@ -30,3 +32,15 @@ def encode_optional(value: Any) -> bytes:
 def decode(raw: bytes) -> Any:
     """An unset field reads as None."""
     return json.loads(raw.decode()) if raw else None
+
+
+Source = str | bytes | dict[str, Any] | os.PathLike[str]
+"""A document as YAML or JSON text, a dict, or the Path of a file."""
+
+
+def source(document: Source) -> bytes:
+    if isinstance(document, os.PathLike):
+        return Path(document).read_bytes()
+    if isinstance(document, str):
+        return document.encode()
+    return document if isinstance(document, bytes) else encode(document)

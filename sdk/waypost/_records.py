@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from waypost._content import Artifact, ArtifactChunk, Message
 from waypost.errors import WaypostError
+
+if TYPE_CHECKING:
+    from waypost._flow_records import NodeTrace
 
 TaskState: TypeAlias = Literal[
     "submitted", "working", "input-required", "auth-required", "completed", "failed", "canceled", "rejected"
@@ -168,6 +171,8 @@ class AgentInfo:
     protocol_version: str
     warnings: tuple[str, ...]
     has_endpoint_token: bool
+    require_approval: bool
+    is_flow: bool
     created_at: datetime
     updated_at: datetime
 
@@ -177,7 +182,7 @@ class Credential:
     """A key or token, without any secret."""
 
     credential_id: str
-    kind: Literal["key", "agent-token", "admin-token", "enrolment-token"]
+    kind: Literal["key", "agent-token", "admin-token", "user-token", "enrolment-token"]
     principal: str
     public_key: str
     created_at: datetime
@@ -202,6 +207,17 @@ class Caller:
     roles: tuple[str, ...]
     grants: tuple[str, ...]
     credential_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    """A person's account."""
+
+    name: str
+    roles: tuple[str, ...]
+    disabled: bool
+    has_password: bool
+    created_at: datetime
 
 
 @dataclass(frozen=True, slots=True)
@@ -243,6 +259,19 @@ class TaskInfo:
     conversation_id: str
     skill: str
     schema_id: str
+    parent_task_id: str
+    node_id: str
+    approval_id: str
+    reported_tokens: int
+    token_budget: int
+
+
+@dataclass(frozen=True, slots=True)
+class CustomEvent:
+    """Something that an agent noticed while it worked."""
+
+    name: str
+    data: Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -251,7 +280,7 @@ class TaskEvent:
 
     task_id: str
     number: int
-    kind: Literal["state", "progress", "artifact", "checkpoint"]
+    kind: Literal["state", "progress", "artifact", "checkpoint", "custom", "node"]
     state: TaskState
     attempt: int
     actor: str
@@ -263,6 +292,8 @@ class TaskEvent:
     error: WaypostError | None
     context_version: int
     retry_at: datetime | None
+    custom: CustomEvent | None
+    node: "NodeTrace | None"
     cursor: str = ""
 
 

@@ -6,9 +6,9 @@ from typing import Any, Literal
 from waypost import _json
 from waypost._calls import Calls, Rpc, emptied, names
 from waypost._reading import enum_number, read
-from waypost._records import AgentInfo, Caller, Credential, Intent, LogVerification, NewToken, Skill
+from waypost._records import AgentInfo, Caller, Credential, Intent, LogVerification, NewToken, Skill, User
 from waypost.keys import PublicKey, load_public_key
-from waypost.v1 import agents_pb2, audit_pb2, intents_pb2
+from waypost.v1 import agents_pb2, audit_pb2, intents_pb2, users_pb2
 from waypost.v1 import credentials_pb2 as pb
 
 _REGISTER_AGENT = Rpc(agents_pb2.DESCRIPTOR, "RegisterAgent", agents_pb2.Agent)
@@ -18,6 +18,8 @@ _ADD_KEY = Rpc(pb.DESCRIPTOR, "AddKey", pb.Credential)
 _CREATE_TOKEN = Rpc(pb.DESCRIPTOR, "CreateToken", pb.CreateTokenResponse)
 _REVOKE = Rpc(pb.DESCRIPTOR, "RevokeCredential", pb.Credential)
 _LIST_CREDENTIALS = Rpc(pb.DESCRIPTOR, "ListCredentials", pb.ListCredentialsResponse)
+_SAVE_USER = Rpc(users_pb2.DESCRIPTOR, "SaveUser", users_pb2.User)
+_LIST_USERS = Rpc(users_pb2.DESCRIPTOR, "ListUsers", users_pb2.ListUsersResponse)
 _GET_CALLER = Rpc(pb.DESCRIPTOR, "GetCaller", pb.Caller)
 _LIST_BROKER_KEYS = Rpc(pb.DESCRIPTOR, "ListBrokerKeys", pb.ListBrokerKeysResponse)
 _LIST_INTENTS = Rpc(intents_pb2.DESCRIPTOR, "ListIntents", intents_pb2.ListIntentsResponse)
@@ -46,6 +48,7 @@ class RegistryCalls(Calls):
         output_modes: Sequence[str] | None = None,
         require_signatures: bool | None = None,
         allow_repeated_message_ids: bool | None = None,
+        require_approval: bool | None = None,
         idempotency_key: str = "",
     ) -> AgentInfo:
         """Register an agent or change it. None keeps a setting, and an empty value clears it.
@@ -71,7 +74,9 @@ class RegistryCalls(Calls):
             output_modes=names(output_modes),
             require_signatures=bool(require_signatures),
             allow_repeated_message_ids=bool(allow_repeated_message_ids),
+            require_approval=bool(require_approval),
             clear=emptied(
+                require_approval=require_approval,
                 description=description,
                 endpoint=endpoint,
                 endpoint_token=endpoint_token,
@@ -122,12 +127,12 @@ class RegistryCalls(Calls):
 
     async def create_token(
         self,
-        kind: Literal["agent-token", "admin-token", "enrolment-token"],
+        kind: Literal["agent-token", "admin-token", "user-token", "enrolment-token"],
         principal: str = "",
         *,
         ttl_seconds: float = 0,
     ) -> NewToken:
-        """Make a token for an agent type, or for "user:NAME" as an administrator."""
+        """Make a token for an agent type, or for "user:NAME" as an administrator or a user."""
         number = enum_number(pb.CredentialKind.DESCRIPTOR, kind)
         while True:
             request = pb.CreateTokenRequest(kind=number, principal=principal, ttl_seconds=ttl_seconds)
@@ -146,6 +151,29 @@ class RegistryCalls(Calls):
         """Keys and tokens, by id. An agent sees only its own."""
         request = pb.ListCredentialsRequest(principal=principal)
         return self._list(_LIST_CREDENTIALS, request, "credentials", Credential)
+
+    async def save_user(
+        self,
+        name: str,
+        *,
+        roles: Sequence[str] = (),
+        password: str = "",
+        disabled: bool | None = None,
+        idempotency_key: str = "",
+    ) -> User:
+        """Add a person's account, or change what is given. A change revokes the user's tokens."""
+        request = users_pb2.SaveUserRequest(
+            name=name,
+            roles=names(roles),
+            password=password,
+            disabled=disabled,
+            idempotency_key=idempotency_key,
+        )
+        return read(User, await self._call(_SAVE_USER, request))
+
+    def list_users(self) -> AsyncGenerator[User, None]:
+        """Every user, by name."""
+        return self._list(_LIST_USERS, users_pb2.ListUsersRequest(), "users", User)
 
     async def get_caller(self) -> Caller:
         """Who the broker takes this client for."""

@@ -1,8 +1,6 @@
 """The client's methods for schemas."""
 
-import os
 from collections.abc import AsyncGenerator
-from pathlib import Path
 from typing import Any
 
 from waypost import _json
@@ -21,19 +19,15 @@ _LIST = Rpc(pb.DESCRIPTOR, "ListSchemas", pb.ListSchemasResponse)
 class SchemaCalls(Calls):
     async def register_schema(
         self,
-        document: str | bytes | dict[str, Any] | os.PathLike[str],
+        document: _json.Source,
         *,
         type: str = "",
         idempotency_key: str = "",
     ) -> SchemaRegistration:
         """Publish a schema from YAML or JSON text, a dict or a Path. `type` names one that has no name."""
-        if isinstance(document, os.PathLike):
-            document = Path(document).read_bytes()
-        elif isinstance(document, str):
-            document = document.encode()
-        elif not isinstance(document, bytes):
-            document = _json.encode(document)
-        request = pb.RegisterSchemaRequest(document=document, type=type, idempotency_key=idempotency_key)
+        request = pb.RegisterSchemaRequest(
+            document=_json.source(document), type=type, idempotency_key=idempotency_key
+        )
         return read(SchemaRegistration, await self._call(_REGISTER, request))
 
     async def get_schema(self, schema_id: str) -> Schema:

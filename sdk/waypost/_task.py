@@ -12,7 +12,7 @@ from waypost._client import Client
 from waypost._content import Content, Message, to_parts
 from waypost._lease import Lease
 from waypost._reading import read
-from waypost.v1 import messages_pb2
+from waypost.v1 import messages_pb2, tasks_pb2
 
 P = ParamSpec("P")
 
@@ -40,6 +40,12 @@ class _Facts:
         """Groups related tasks. The submitter chooses it, so key anything private on `submitted_by` too."""
         self.skill: str = delivery.skill
         self.accepted_output_modes: tuple[str, ...] = tuple(delivery.accepted_output_modes)
+        self.parent_task_id: str = delivery.parent_task_id
+        """The run that it is a node of, or the task that it was started on behalf of."""
+        self.node_id: str = delivery.node_id
+        self.token_budget: int = delivery.token_budget
+        """0 is no limit."""
+        self.approval_id: str = delivery.approval_id
 
     @property
     def deadline(self) -> datetime:
@@ -97,6 +103,17 @@ class Task(_Facts):
             chunk=messages_pb2.ArtifactChunk(artifact=artifact, append=append, last_chunk=last_chunk)
         )
 
+    async def emit(self, name: str, data: Any = None) -> None:
+        """Report a custom event, on which a flow's edge can fire while this task goes on."""
+        await self._lease.report(
+            event=tasks_pb2.CustomEvent(name=name, data=await self.client._document(data))
+        )
+
+    async def report_tokens(self, tokens: int) -> None:
+        """Add to the tokens used. If that breaks a budget, the task ends and the handler is cancelled."""
+        if tokens:
+            await self._lease.report(tokens=tokens)
+
     async def save_checkpoint(self, value: Any) -> None:
         """Save a JSON value, which the next attempt gets as `checkpoint`."""
         await self._lease.report(checkpoint=await self.client._document(value))
@@ -124,4 +141,6 @@ class BlockingTask(_Facts):
 
     progress = _blocking(Task.progress)
     artifact = _blocking(Task.artifact)
+    emit = _blocking(Task.emit)
+    report_tokens = _blocking(Task.report_tokens)
     save_checkpoint = _blocking(Task.save_checkpoint)

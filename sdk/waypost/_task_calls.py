@@ -8,8 +8,10 @@ from contextlib import aclosing
 from typing import Any, Literal
 
 from waypost import _json
+from waypost._approval_calls import write_policy
 from waypost._calls import Calls, Rpc, names
 from waypost._content import Content, Message
+from waypost._flow_records import ApprovalPolicy
 from waypost._reading import enum_number, read
 from waypost._records import Execution, TaskEvent, TaskInfo, TaskState, Webhook
 from waypost._webhook_calls import write_webhook
@@ -24,7 +26,7 @@ _WATCH_MANY = Rpc(pb.DESCRIPTOR, "WatchTasks", pb.WatchTasksResponse)
 _CANCEL = Rpc(pb.DESCRIPTOR, "CancelTask", pb.Task)
 _RESUME = Rpc(pb.DESCRIPTOR, "ResumeTask", pb.Task)
 
-_LONGEST_POLL_SECONDS = 60
+LONGEST_POLL_SECONDS = 60
 
 
 class TaskCalls(Calls):
@@ -47,6 +49,9 @@ class TaskCalls(Calls):
         conversation_id: str = "",
         accepted_output_modes: Sequence[str] = (),
         webhook: Webhook | str | None = None,
+        parent_task_id: str | None = None,
+        token_budget: int = 0,
+        approval: ApprovalPolicy | None = None,
         intent: str = "",
         idempotency_key: str = "",
     ) -> TaskInfo:
@@ -54,6 +59,7 @@ class TaskCalls(Calls):
 
         Without `agent_type`, the broker routes it by `skill`, `tags` and `query`, or raises NoMatchingSkill
         or AmbiguousSkill. A `query` with nothing else to work on is also the task's message.
+        In a handler, the task is a child of the handler's, unless `parent_task_id` is "".
         """
         destination = {"input_agent_type": agent_type} if agent_type else {"schema_id": schema_id}
         request = pb.SubmitTaskRequest(
@@ -73,6 +79,9 @@ class TaskCalls(Calls):
             conversation_id=conversation_id,
             accepted_output_modes=names(accepted_output_modes),
             webhook=write_webhook(webhook),
+            parent_task_id=self._parent(parent_task_id),
+            token_budget=token_budget,
+            approval=write_policy(approval),
             intent=intent,
             idempotency_key=idempotency_key,
         )
@@ -87,6 +96,7 @@ class TaskCalls(Calls):
         write_output: Literal["merge", "replace"] | None = None,
         deadline_seconds: float = 60,
         max_attempts: int = 0,
+        parent_task_id: str | None = None,
         intent: str = "",
         idempotency_key: str = "",
     ) -> Execution:
@@ -98,6 +108,7 @@ class TaskCalls(Calls):
             write_output=enum_number(pb.OutputMode.DESCRIPTOR, write_output),
             deadline_seconds=deadline_seconds,
             max_attempts=max_attempts,
+            parent_task_id=self._parent(parent_task_id),
             intent=intent,
             idempotency_key=idempotency_key,
         )
@@ -111,7 +122,7 @@ class TaskCalls(Calls):
         """Wait until the task has ended, in whatever state, or needs an answer. Else TimeoutError."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         while True:
-            seconds = min(max(deadline - time.monotonic(), 0), _LONGEST_POLL_SECONDS)
+            seconds = min(max(deadline - time.monotonic(), 0), LONGEST_POLL_SECONDS)
             task = await self._call(_GET, pb.GetTaskRequest(task_id=task_id, wait_seconds=seconds), seconds)
             if task.state not in (pb.TASK_STATE_SUBMITTED, pb.TASK_STATE_WORKING):
                 return read(TaskInfo, task)

@@ -198,6 +198,12 @@ class LeaseLost(InvalidTransition):
     reason = "LEASE_LOST"
 
 
+class ApprovalVoid(InvalidTransition):
+    """The data that a task's approval was based on has changed. Submit the task again."""
+
+    reason = "APPROVAL_VOID"
+
+
 class TooLarge(WaypostError):
     """The input is over a limit of size, nesting or count, which `details` names."""
 
@@ -237,6 +243,12 @@ class SecretDetected(UnacceptableData):
     """The data seems to hold a credential. `details` names the fields, never the values."""
 
     reason = "SECRET_DETECTED"
+
+
+class InvalidFlow(UnacceptableData):
+    """A flow's definition has faults. `details` lists them as `problems`, each with its location."""
+
+    reason = "INVALID_FLOW"
 
 
 class TaskFailed(WaypostError):

@@ -24,6 +24,8 @@ class Terms(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     write_output: Literal["merge", "replace"] | None = None
     deadline_seconds: float = 0
     max_attempts: Annotated[int, Meta(ge=0, le=100)] = 0
+    parent_task_id: str = ""
+    token_budget: Annotated[int, Meta(ge=0, le=2**53)] = 0
 
 
 def take_terms(metadata: bytes) -> tuple[Terms | None, bytes]:
@@ -52,6 +54,7 @@ def about_task(task: Task) -> bytes:
         intent=task.intent,
         skill=task.skill,
         reason=task.error.reason,
+        approvalId=task.approval_id,
     )
 
 
@@ -77,6 +80,7 @@ def about_delivery(delivery: Delivery) -> bytes:
         schemaId=delivery.schema_id,
         intent=delivery.intent,
         skill=delivery.skill,
+        tokenBudget=delivery.token_budget,
     )
 
 

@@ -39,7 +39,7 @@ class TaskWriter:
         content.metadata(extension.about_task(task) if self._extended else task.metadata, into.metadata)
 
     def updates(self, event: pb.TaskEvent, conversation_id: str) -> list[a2a.StreamResponse]:
-        """None for a checkpoint, and two for a completion with an output."""
+        """None for a checkpoint, a custom event or a node's, and two for a completion with an output."""
         content, ids = self.content, (event.task_id, conversation_id)
         updates = []
         is_chunk = event.kind == pb.TASK_EVENT_KIND_ARTIFACT

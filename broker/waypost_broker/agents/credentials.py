@@ -9,7 +9,7 @@ from waypost_broker.agents import keys
 from waypost_broker.agents.registry import find_agent
 from waypost_broker.gate.call import BROKER, DEFAULT_TENANT, Call
 from waypost_broker.store.change import Conflict
-from waypost_broker.store.rows import AgentRow, CredentialRow
+from waypost_broker.store.rows import AgentRow, CredentialRow, UserRow
 from waypost_broker.store.store import Store
 
 _KINDS = {
@@ -17,6 +17,7 @@ _KINDS = {
     "broker_key": pb.CREDENTIAL_KIND_KEY,
     "agent_token": pb.CREDENTIAL_KIND_AGENT_TOKEN,
     "admin_token": pb.CREDENTIAL_KIND_ADMIN_TOKEN,
+    "user_token": pb.CREDENTIAL_KIND_USER_TOKEN,
     "enrolment_token": pb.CREDENTIAL_KIND_ENROLMENT_TOKEN,
 }
 _TOKEN_KINDS = {number: kind for kind, number in _KINDS.items() if kind.endswith("_token")}
@@ -47,10 +48,10 @@ class CredentialService:
                         retired = replace(other, revision=other.revision + 1, expires_at=end)
                         change.extend(keys.recorded(retired, "retired", caller.name))
             try:
-                await call.commit(change, _view(added))
+                await call.commit(change, view(added))
             except Conflict:
                 continue
-            return _view(added)
+            return view(added)
 
     async def create_token(self, call: Call, request: pb.CreateTokenRequest) -> pb.CreateTokenResponse:
         tenant, principal = call.caller.tenant, request.principal
@@ -61,14 +62,21 @@ class CredentialService:
             case "admin_token":
                 if not checks.principal(principal, "principal").startswith("user:"):
                     raise checks.invalid("principal", "must read user:NAME for an admin token")
+            case "user_token":
+                principal = f"user:{principal.lower().removeprefix('user:')}"
+                user = await self._store.get(UserRow, tenant, principal.removeprefix("user:"))
+                if not user or user.disabled:
+                    raise NotFound(f"There is no {checks.quoted(principal)} who may sign in.")
             case "enrolment_token":
                 ttl = ttl or _ENROLMENT_SECONDS
                 principal = principal and checks.name(principal, "principal")
             case _:
-                raise checks.invalid("kind", "must be agent-token, admin-token or enrolment-token")
+                raise checks.invalid(
+                    "kind", "must be agent-token, admin-token, user-token or enrolment-token"
+                )
         token = keys.new_token()
         row = keys.token_row(token, tenant, kind, principal, clock.after(ttl) if ttl else 0)
-        response = pb.CreateTokenResponse(credential=_view(row))
+        response = pb.CreateTokenResponse(credential=view(row))
         await call.commit(keys.recorded(row, "added", call.caller.name), response)
         response.token = token
         return response
@@ -80,13 +88,13 @@ class CredentialService:
             if not row or row.tenant != caller.tenant or caller.viewer not in (None, row.principal):
                 raise NotFound(f"The caller has no credential {checks.quoted(request.credential_id)}.")
             if row.revoked_at:
-                return _view(row)
+                return view(row)
             revoked, change = keys.revocation(row, caller.name)
             try:
-                await call.commit(change, _view(revoked))
+                await call.commit(change, view(revoked))
             except Conflict:
                 continue
-            return _view(revoked)
+            return view(revoked)
 
     async def list_credentials(
         self, call: Call, request: pb.ListCredentialsRequest
@@ -103,7 +111,7 @@ class CredentialService:
             limit=size + 1,
         )
         rows, token = checks.page(rows, size, lambda row: row.credential_id, CredentialRow.weight)
-        return pb.ListCredentialsResponse(credentials=map(_view, rows), next_page_token=token)
+        return pb.ListCredentialsResponse(credentials=map(view, rows), next_page_token=token)
 
     async def get_caller(self, call: Call, request: pb.GetCallerRequest) -> pb.Caller:
         caller = call.caller
@@ -120,11 +128,11 @@ class CredentialService:
         self, call: Call, request: pb.ListBrokerKeysRequest
     ) -> pb.ListBrokerKeysResponse:
         return pb.ListBrokerKeysResponse(
-            keys=map(_view, await keys.live_keys(self._store, DEFAULT_TENANT, BROKER))
+            keys=map(view, await keys.live_keys(self._store, DEFAULT_TENANT, BROKER))
         )
 
 
-def _view(row: CredentialRow) -> pb.Credential:
+def view(row: CredentialRow) -> pb.Credential:
     return pb.Credential(
         credential_id=row.credential_id,
         kind=_KINDS[row.kind],

@@ -43,6 +43,7 @@ class AgentPresence:
         return {agent_type for (agent_type,) in elsewhere} | {
             agent.agent_type
             for agent in agents
-            if self._workers[agent.tenant, agent.agent_type]
+            if agent.is_flow
+            or self._workers[agent.tenant, agent.agent_type]
             or (agent.endpoint and not self._is_endpoint_failing(agent))
         }

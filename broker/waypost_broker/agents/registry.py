@@ -31,6 +31,7 @@ _OWN_FIELDS = (
     "output_modes",
     "require_signatures",
     "allow_repeated_message_ids",
+    "require_approval",
 )
 _ENROLMENT_FIELDS = (*_OWN_FIELDS, "endpoint", "endpoint_token", "timeout_seconds", "allowed_callers")
 _FIELDS = (*_ENROLMENT_FIELDS, "grants")
@@ -43,6 +44,14 @@ async def find_agent(store: Store, tenant: str, agent_type: str) -> AgentRow:
     if agent := await store.cached(AgentRow, tenant, checks.required(agent_type, "agent_type")):
         return agent
     raise NotFound(f"There is no agent {checks.quoted(agent_type)}.")
+
+
+def registration(agent: AgentRow, actor: str) -> Change:
+    record = payloads.encode(asdict(agent) | {"endpoint_token": bool(agent.endpoint_token)})
+    subject = f"agent/{agent.agent_type}"
+    return Change(
+        [agent], [Event(agent.tenant, subject, agent.revision, "registered", actor, agent.updated_at, record)]
+    )
 
 
 class AgentService:
@@ -77,6 +86,8 @@ class AgentService:
             given |= card.columns if card else cards.NO_CARD
         while True:
             known = await self._store.get(AgentRow, caller.tenant, agent_type)
+            if known and known.is_flow:
+                raise AlreadyExists(f"{agent_type} is a flow. Publish a new version to change it.")
             if known and card and not request.agent_type:
                 card.check_describes(known)
             agent = known or AgentRow(caller.tenant, agent_type, 0, clock.now(), 0)
@@ -90,12 +101,7 @@ class AgentService:
             if changed or not known:
                 agent = replace(agent, revision=agent.revision + 1, updated_at=clock.now(), **changed)
                 await self._check_fallback(agent)
-                subject = f"agent/{agent_type}"
-                record = payloads.encode(asdict(agent) | {"endpoint_token": bool(agent.endpoint_token)})
-                event = Event(
-                    agent.tenant, subject, agent.revision, "registered", caller.name, agent.updated_at, record
-                )
-                change.extend(Change([agent], [event]))
+                change.extend(registration(agent, caller.name))
             if request.public_key:
                 change.extend(
                     (await keys.key_addition(self._store, caller, agent_type, request.public_key))[1]
@@ -158,6 +164,7 @@ class AgentService:
             "output_modes": media.admit(request.output_modes, "output_modes"),
             "require_signatures": int(request.require_signatures),
             "allow_repeated_message_ids": int(request.allow_repeated_message_ids),
+            "require_approval": int(request.require_approval),
         }
 
     async def _authorise(self, caller: Caller, agent: AgentRow, changed: dict[str, Any]) -> Change:
@@ -166,8 +173,9 @@ class AgentService:
             return Change()
         permitted = _OWN_FIELDS if agent.revision else (*_ENROLMENT_FIELDS, *cards.NO_CARD)
         refused = [field for field in changed if field not in permitted]
-        if agent.require_signatures and "require_signatures" in changed:
-            refused.append("require_signatures back")
+        for guard in ("require_signatures", "require_approval"):
+            if getattr(agent, guard) and guard in changed:
+                refused.append(f"{guard} back")
         if refused:
             raise PermissionDenied(f"Only an administrator may set {', '.join(refused)}.")
         if caller.role != "enrolment":
@@ -227,4 +235,6 @@ def _view(agent: AgentRow, active: set[str]) -> pb.Agent:
         protocol_version=agent.protocol_version,
         warnings=cards.warnings(agent),
         has_endpoint_token=bool(agent.endpoint_token),
+        require_approval=bool(agent.require_approval),
+        is_flow=bool(agent.is_flow),
     )

@@ -31,7 +31,8 @@ class Crew:
         if not (worker := self._workers.get(update.agent_type)):
             if caller.viewer not in (None, update.agent_type):
                 raise PermissionDenied(f"{caller.name} may not take the tasks of another agent.")
-            await find_agent(self._store, caller.tenant, update.agent_type)
+            if (await find_agent(self._store, caller.tenant, update.agent_type)).is_flow:
+                raise PermissionDenied(f"{update.agent_type} is a flow, which takes no workers.")
             worker = self._dispatcher.attach(caller.tenant, update.agent_type, self._deliver, self._recall)
             self._workers[update.agent_type] = worker
             self._presence.count(caller.tenant, update.agent_type, 1)

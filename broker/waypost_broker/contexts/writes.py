@@ -92,13 +92,13 @@ class ContextWrites:
         self, call: Call, request: _Write, context: ContextRow, data: bytes, value: Any
     ) -> pb.ContextWrite:
         tenant = call.caller.tenant
-        schema = await self._schemas.get(tenant, context.schema_id)
-        if request.schema_id and request.schema_id not in (schema.row.schema_id, schema.row.type_name):
-            message = (
-                f"The context has the schema {schema.row.schema_id}, not {checks.quoted(request.schema_id)}."
-            )
-            raise SchemaNotAccepted(message, schema_id=schema.row.schema_id)
-        schema.admit(call, data, value, "data")
+        if request.schema_id not in ("", context.schema_id):
+            own = context.schema_id and (await self._schemas.get(tenant, context.schema_id)).row.type_name
+            if request.schema_id != own:
+                has = f"the schema {context.schema_id}" if own else "no schema"
+                message = f"The context has {has}, not {checks.quoted(request.schema_id)}."
+                raise SchemaNotAccepted(message, schema_id=context.schema_id)
+        await self._schemas.admit(call, context.schema_id, data, value, "data")
         while True:
             try:
                 return await self._store_version(call, context, data)

@@ -22,7 +22,9 @@ _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))", re.DOTALL)
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", '"': '"', "'": "'"}
 _SUBTRACTED = re.compile(rf"-{_NUMERAL}(?![\w.\[]|-+\w)|-\w+\s*\(")
 _SYNONYMS = {
-    **{"&&": "and", "||": "or", "!": "not"},
+    "&&": "and",
+    "||": "or",
+    "!": "not",
     **{spelling: word for word in ("and", "or", "not", "in") for spelling in (word, word.upper())},
 }
 _CONSTANTS = {"true": True, "false": False, "null": None}

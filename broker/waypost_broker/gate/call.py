@@ -51,6 +51,10 @@ class Proof(Struct, frozen=True, gc=False):
     nonce_expires_at: int = 0
 
 
+ANYONE = Proof(Caller(DEFAULT_TENANT, "anonymous", "anyone"))
+"""For a method that needs no credential."""
+
+
 class Arrival(Struct, frozen=True, gc=False):
     edge: str
     trace_id: str

@@ -104,7 +104,7 @@ class Gate:
             raise self.refusal(error, method, arrival) from None
 
     async def _serve(self, call: Call, method: Method, request: Any) -> Any:
-        if call.caller.role not in method.roles:
+        if call.caller.role not in method.roles and not method.is_public:
             raise PermissionDenied(f"{method.name} needs the role {' or '.join(sorted(method.roles))}.")
         if method.takes_intent:
             if request.intent:

@@ -16,8 +16,11 @@ from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Config
 from waypost_broker.gate.call import DEFAULT_TENANT, Caller, HttpRequest, Proof
 from waypost_broker.gate.tethers import check_usable
-from waypost_broker.store.rows import CredentialRow
+from waypost_broker.store.rows import CredentialRow, UserRow
 from waypost_broker.store.store import Store
+
+USER_ROLES = ("admin", "approver")
+"""The first of them that a user has is the role that they call with."""
 
 _ROLES = {"key": "agent", "agent_token": "agent", "admin_token": "admin", "enrolment_token": "enrolment"}
 _KEY_ID = re.compile(r"[\w-]{43}", re.ASCII)
@@ -89,11 +92,22 @@ class Authenticator:
     async def bearer(self, token: str, dev_user: str = "") -> Caller:
         if token:
             if credential := await self._store.cached(CredentialRow, token_id(token)):
-                return _caller(credential)
+                return (
+                    await self._user(credential) if credential.kind == "user_token" else _caller(credential)
+                )
             raise Unauthenticated("The broker does not know this token.")
         if not self._dev:
             raise Unauthenticated("The call has no credential. Sign it, or send a bearer token.")
         return Caller(DEFAULT_TENANT, checks.principal(f"user:{dev_user or 'dev'}", "X-Dev-User"), "admin")
+
+    async def _user(self, token: CredentialRow) -> Caller:
+        check_usable(token)
+        user = await self._store.cached(UserRow, token.tenant, token.principal.removeprefix("user:"))
+        if not user or user.disabled:
+            raise Unauthenticated("The token's account is disabled.")
+        return Caller(
+            token.tenant, token.principal, min(user.roles, key=USER_ROLES.index), token.credential_id
+        )
 
     async def _unsigned(self, headers: Mapping[str, str]) -> Proof:
         scheme, _, token = headers.get("authorization", "").strip().partition(" ")

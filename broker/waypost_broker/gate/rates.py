@@ -9,12 +9,12 @@ _TRACKED_KEYS = 200_000
 
 
 class RateLimiter:
-    """Allows one second's calls at once, and then the steady rate."""
+    """Allows `at_once` calls, or else one second's, and then the steady rate."""
 
-    def __init__(self, per_second: float) -> None:
+    def __init__(self, per_second: float, at_once: int = 0) -> None:
         self.per_second = per_second
         self._interval = 1 / per_second
-        self._burst = max(0.0, 1 - self._interval) + 1e-6
+        self._burst = max(0.0, (at_once or per_second) - 1) * self._interval + 1e-6
         self._paid_until: BoundedCache[Hashable, float] = BoundedCache(_TRACKED_KEYS)
 
     def wait_for(self, key: Hashable) -> float:

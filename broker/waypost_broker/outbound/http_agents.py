@@ -1,6 +1,7 @@
 """The protocol of an agent that is a plain HTTP endpoint: JSON in, JSON out, and a few headers."""
 
 import asyncio
+import functools
 from typing import Any
 from urllib.parse import quote, urljoin
 
@@ -32,15 +33,18 @@ class HttpDriver:
     async def work(self, attempt: Attempt) -> None:
         target = attempt.target
         due = asyncio.get_running_loop().time() + target.seconds
-        state, body = await self._post(attempt)
+        state, body, tokens = await self._post(attempt)
+        report = functools.partial(attempt.report, tokens=tokens)
         match state:
             case "completed":
-                await attempt.report(complete=Completion(output=body))
+                await report(complete=Completion(output=body))
             case "input-required" | "auth-required":
-                await attempt.report(**{state.replace("-", "_"): _question(target, state, body)})
+                await report(**{state.replace("-", "_"): _question(target, state, body)})
             case "rejected":
-                await attempt.report(reject=target.redacted(_reason(body)))
+                await report(reject=target.redacted(_reason(body)))
             case "working":
+                if tokens:
+                    await report()
                 await _await_report(attempt, due)
             case _:
                 known = "completed, working, input-required, auth-required or rejected"
@@ -49,7 +53,7 @@ class HttpDriver:
     async def abandon(self, target: Target, task_id: str) -> None:
         """The protocol has no call for it. A recall has closed the connection, if there was one."""
 
-    async def _post(self, attempt: Attempt) -> tuple[str, bytes]:
+    async def _post(self, attempt: Attempt) -> tuple[str, bytes, int]:
         target = attempt.target
         try:
             async with self._client.open(
@@ -65,7 +69,10 @@ class HttpDriver:
             raise CallFailed(str(error)) from None
         if not 200 <= reply.status < 300:
             raise target.bad_status(reply.status, body)
-        return reply.headers.get("X-Task-State", "completed").strip().lower(), body
+        tokens = reply.headers.get("X-Task-Tokens", "0").strip()
+        if not (tokens.isascii() and tokens.isdigit() and len(tokens) < 13):
+            raise CallFailed(f"X-Task-Tokens takes a count, not {checks.quoted(tokens)}.", permanent=True)
+        return reply.headers.get("X-Task-State", "completed").strip().lower(), body, int(tokens)
 
 
 def _headers(attempt: Attempt) -> dict[str, str]:
@@ -78,6 +85,7 @@ def _headers(attempt: Attempt) -> dict[str, str]:
         "Idempotency-Key": f"{delivery.task_id}.{turn}" if turn > 1 else delivery.task_id,
         "X-Task-Skill": quote(delivery.skill, safe=""),
         "X-Task-Conversation-ID": quote(delivery.conversation_id, safe=""),
+        "X-Task-Token-Budget": str(delivery.token_budget or ""),
         "X-Context-ID": delivery.context_id,
         "X-Context-Version": str(delivery.context_version or ""),
         "X-Context-Schema-ID": delivery.schema_id,

@@ -54,6 +54,13 @@ class SchemaRegistry:
             return schema
         raise NotFound(f"There is no schema {checks.quoted(name)}.")
 
+    async def admit(self, call: Call, name: str, raw: bytes, value: Any, what: str) -> None:
+        """With no schema's name, the data is only scanned."""
+        if name:
+            (await self.get(call.caller.tenant, name)).admit(call, raw, value, what)
+        else:
+            payloads.scan(call, raw, value)
+
     async def find(self, tenant: str, name: str) -> Schema | None:
         named = await self._store.get(SchemaName, tenant, name)
         row = named and await self._store.get(SchemaRow, tenant, named.schema_id)

@@ -178,9 +178,71 @@ WHERE state IN ('submitted', 'working', 'input-required', 'auth-required') AND d
 ORDER BY deadline LIMIT :limit
 
 -- name: orphaned_tasks
-SELECT {tasks} FROM tasks WHERE state = 'working' AND node <> :node
+SELECT {tasks} FROM tasks WHERE node <> '' AND node <> :node
 AND node NOT IN (SELECT node FROM writers WHERE lease_until > :now)
 LIMIT :limit
+
+-- name: tasks_to_recall
+SELECT {tasks} FROM tasks WHERE offspring = 2 LIMIT :limit
+
+-- name: task_children
+SELECT {tasks} FROM tasks WHERE tenant = :tenant AND parent_id = :parent_id AND parent_id <> '' AND node_id = ''
+AND task_id > :after
+ORDER BY task_id LIMIT :limit
+
+-- name: list_runs
+SELECT {tasks} FROM tasks WHERE tenant = :tenant AND flow_version > 0
+AND task_id < :before
+AND agent_type = :flow_id
+AND state = :state
+AND :viewer IN (owner, agent_type)
+ORDER BY task_id DESC LIMIT :limit
+
+-- name: ended_runs
+SELECT {tasks} FROM tasks WHERE tenant = :tenant AND flow_version > 0 AND agent_type = :flow_id
+AND state IN ('completed', 'failed', 'canceled', 'rejected')
+ORDER BY task_id DESC LIMIT :limit
+
+-- name: list_flows
+SELECT {flows} FROM flows WHERE tenant = :tenant AND flow_id > :after ORDER BY flow_id LIMIT :limit
+
+-- name: flow_version_outlines
+SELECT tenant, flow_id, version, description, created_by, created_at FROM flow_versions
+WHERE tenant = :tenant AND flow_id = :flow_id AND version <= :through ORDER BY version DESC LIMIT :limit
+
+-- name: list_approvals
+-- At most 2 MB of requests, and then two more rows, so that the page is known to be cut.
+SELECT {approvals} FROM approvals WHERE tenant = :tenant AND approval_id IN (
+    SELECT approval_id FROM (
+        SELECT approval_id, sum(size) OVER (
+            ORDER BY approval_id ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING
+        ) AS bytes_before
+        FROM (
+            SELECT approval_id, length(request) AS size FROM approvals WHERE tenant = :tenant AND approval_id > :after
+            AND state = :state
+            AND run_id = :run_id
+            ORDER BY approval_id LIMIT :limit
+        ) AS sizes
+    ) AS totals WHERE coalesce(bytes_before, 0) <= 2000000
+)
+ORDER BY approval_id
+
+-- name: moved_approvals
+SELECT approvals.tenant, approvals.task_id FROM approvals
+JOIN contexts ON contexts.tenant = approvals.tenant AND contexts.context_id = approvals.context_id
+WHERE approvals.state = 'pending' AND approvals.context_id <> ''
+AND approvals.tenant = :tenant
+AND approvals.context_id = :context_id
+AND (contexts.version <> approvals.context_version OR contexts.erased = 1)
+LIMIT :limit
+
+-- name: list_users
+SELECT {users} FROM users WHERE tenant = :tenant AND name > :after ORDER BY name LIMIT :limit
+
+-- name: live_user_tokens
+SELECT {credentials} FROM credentials
+WHERE tenant = :tenant AND principal = :principal AND kind = 'user_token'
+AND revoked_at = 0 AND (expires_at = 0 OR expires_at > :now)
 
 -- name: task_backlog
 SELECT tenant, agent_type, count(*) FROM tasks WHERE state = 'submitted' GROUP BY tenant, agent_type

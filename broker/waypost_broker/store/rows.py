@@ -97,6 +97,19 @@ class CredentialRow(Row):
     revoked_at: int = 0
 
 
+class UserRow(Row):
+    table = "users"
+    subject_kind = "user"
+
+    tenant: str
+    name: str
+    revision: int
+    created_at: int
+    roles: tuple[str, ...] = ()
+    password_hash: str = ""
+    disabled: int = 0
+
+
 class AgentRow(Row):
     table = "agents"
     subject_kind = "agent"
@@ -129,6 +142,8 @@ class AgentRow(Row):
     warnings: tuple[str, ...] = ()
     endpoint_token: str = ""
     """A secret: keep it out of events, logs and replies."""
+    require_approval: int = 0
+    is_flow: int = 0
 
     def weight(self) -> int:
         names = len(self.supported_schemas) + len(self.allowed_callers) + len(self.grants)
@@ -197,6 +212,8 @@ class ContextRow(Row):
     producer_task: str = ""
     producer: str = ""
     erased: int = 0
+    guarded: int = 0
+    """Whether an approval has ever been based on it. 0 says, without a read, that a write voids none."""
 
     def weight(self) -> int:
         return (
@@ -246,6 +263,24 @@ class TaskRow(Row):
     accepted_output_modes: tuple[str, ...] = ()
     webhook_changes: int = 0
     """Numbers the log's events about its webhooks. 0 says, without a read, that it has none."""
+    parent_id: str = ""
+    node_id: str = ""
+    """Set if its parent is a run."""
+    depth: int = 0
+    requesters: tuple[str, ...] = ()
+    """Those beside its owner who asked for it or steered it, and so may not approve it."""
+    offspring: int = 0
+    """See `tasks.machine`."""
+    flow_version: int = 0
+    """Set if it is a run."""
+    token_budget: int = 0
+    tokens: int = 0
+    time_left: int = 0
+    """What remained until its deadline when it began to wait for a person."""
+    approval_id: str = ""
+    approved: int = 0
+    retries: str = ""
+    """A node's `tasks.machine.Retries`, as JSON."""
 
     def weight(self) -> int:
         return 900 + len(self.metadata) + len(self.error) + 100 * len(self.open_artifacts)
@@ -290,3 +325,69 @@ class WebhookRow(Row):
     ready_at: int = 0
     failures: int = 0
     last_error: str = ""
+
+
+class FlowRow(Row):
+    table = "flows"
+    subject_kind = "flow"
+
+    tenant: str
+    flow_id: str
+    revision: int
+    latest_version: int = 0
+    live_version: int = 0
+    canary_version: int = 0
+    canary_percent: float = 0.0
+    once_live: tuple[str, ...] = ()
+    """The versions that a rollback goes back through, the latest last."""
+
+
+class FlowVersionRow(Row):
+    table = "flow_versions"
+    key_length = 3
+
+    tenant: str
+    flow_id: str
+    version: int
+    description: str
+    created_by: str
+    created_at: int
+    definition: bytes = b""
+
+
+class Continuation(Row):
+    """The one run that goes on from a failed one."""
+
+    table = "continuations"
+
+    tenant: str
+    run_id: str
+    next_run_id: str
+
+
+class ApprovalRow(Row):
+    table = "approvals"
+
+    tenant: str
+    approval_id: str
+    revision: int
+    kind: str
+    state: str
+    task_id: str
+    run_id: str
+    created_at: int
+    request: bytes
+    """A serialised Approval with the fields that never change."""
+    expires_at: int = 0
+    context_id: str = ""
+    context_version: int = 0
+    """The latest one at which `basis` is known to hold."""
+    context_paths: str = ""
+    basis: bytes = b""
+    """The hash of the context's values at those paths."""
+    decided_by: str = ""
+    decided_at: int = 0
+    comment: str = ""
+
+    def weight(self) -> int:
+        return 700 + len(self.request) + len(self.comment)

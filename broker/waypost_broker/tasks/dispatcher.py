@@ -1,6 +1,7 @@
 """Matches waiting tasks with the workers on this node. The queue itself is the database."""
 
 import asyncio
+import functools
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from waypost_broker.refusals import error_message
 from waypost_broker.store.rows import Event, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.handoff import Handoff
+from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import TRANSITIONS, Step, cause
 
@@ -65,6 +67,7 @@ class Dispatcher:
         self._queues: dict[tuple[str, str], _Queue] = {}
         self._holders: dict[str, Worker] = {}
         self._background = Background()
+        ledger.before_commit.append(self._lease_at_once)
         ledger.on_step.append(self._observe_step)
         store.on_news.append(self._notice)
 
@@ -106,12 +109,26 @@ class Dispatcher:
             self._background.spawn(self._take_back(worker.queue.tenant, task_id, attempt, crashed))
         worker.attempts.clear()
 
-    def claim(self, tenant: str, agent_type: str) -> Claim | None:
-        """A worker for a new task, unless older tasks are waiting. Follow with `hand_over` or `give_up`."""
-        queue = self._queues.get((tenant, agent_type))
-        return _next_claim(queue) if queue and queue.idle and not (queue.backlog or queue.pumping) else None
+    def _lease_at_once(self, joint: Joint) -> None:
+        """A new task goes to a free worker in the commit that stores it, unless older tasks are waiting."""
+        for step, given, messages in joint.arrivals:
+            queue = self._queues.get((step.task.tenant, step.task.agent_type))
+            if (
+                step.task.state == "submitted"
+                and queue
+                and queue.idle
+                and not (queue.backlog or queue.pumping)
+            ):
+                delivery = self._handoff.lease(step, given, messages)
+                joint.on_outcome.append(functools.partial(self._conclude, _next_claim(queue), delivery))
 
-    def hand_over(self, claim: Claim, delivery: Delivery) -> None:
+    def _conclude(self, claim: Claim, delivery: Delivery, error: BaseException | None) -> None:
+        if error:
+            self._give_up(claim, delivery if isinstance(error, Unavailable) else None)
+        else:
+            self._hand_over(claim, delivery)
+
+    def _hand_over(self, claim: Claim, delivery: Delivery) -> None:
         worker = claim.worker
         # A worker that drained meanwhile is about to hang up, which would count against the task.
         if claim.drains == worker.drains:
@@ -123,7 +140,7 @@ class Dispatcher:
                 self._take_back(worker.queue.tenant, delivery.task_id, delivery.attempt, False)
             )
 
-    def give_up(self, claim: Claim, in_doubt: Delivery | None = None) -> None:
+    def _give_up(self, claim: Claim, in_doubt: Delivery | None = None) -> None:
         """`in_doubt` is a delivery whose lease may have been stored."""
         if claim.drains == claim.worker.drains:
             self.grant(claim.worker, 1)
@@ -132,7 +149,7 @@ class Dispatcher:
 
     def _observe_step(self, step: Step) -> None:
         # The actor of a step that only changes a webhook did not put the task in its state.
-        if step.task.last_event > step.before.last_event:
+        if step.content:
             self._observe(step.task, step.actor)
 
     def _observe(self, task: TaskRow, actor: str = BROKER) -> None:
@@ -237,12 +254,12 @@ class Dispatcher:
         try:
             await self._ledger.advance_as_broker(queue.tenant, task_id, decide)
         except Exception as error:
-            self.give_up(claim, delivery)
+            self._give_up(claim, delivery)
             self._wake_at(queue, clock.after(_RETRY_SECONDS))
             if not isinstance(error, Unavailable):
                 raise
         else:
-            self.hand_over(claim, delivery) if delivery else self.give_up(claim)
+            self._hand_over(claim, delivery) if delivery else self._give_up(claim)
 
     async def _undo_lease(self, tenant: str, delivery: Delivery) -> None:
         while True:

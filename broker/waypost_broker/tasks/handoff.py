@@ -4,6 +4,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from waypost.errors import SchemaNotAccepted, SchemaViolation
 from waypost.v1.messages_pb2 import Message
@@ -11,6 +12,7 @@ from waypost.v1.session_pb2 import Delivery
 from waypost.v1.tasks_pb2 import TaskEvent
 from waypost_broker import clock, payloads
 from waypost_broker.agents.registry import find_agent
+from waypost_broker.approvals import basis
 from waypost_broker.contexts import rules
 from waypost_broker.contexts.reads import read_context
 from waypost_broker.schemas.defaults import fill_defaults
@@ -64,6 +66,15 @@ class Handoff:
         closest.validate(value, f"input for {agent.agent_type}")
         return await self._upgraded(agent, Input(data, closest.row.schema_id))
 
+    async def with_fallback(self, agent: AgentRow, data: bytes, fallback_schema: str) -> Input:
+        """As `from_data`, but data that fits this older schema always gets the newer one's defaults."""
+        if fallback_schema:
+            older = await self._schemas.get(agent.tenant, fallback_schema)
+            if not older.validator.violations(msgspec.json.decode(data)):
+                schema_id = older.row.schema_id
+                return await self._upgraded(replace(agent, fallback_schema=schema_id), Input(data, schema_id))
+        return await self.from_data(agent, data, "")
+
     async def from_context(self, agent: AgentRow, context: ContextRow, data: bytes, schema_id: str) -> Input:
         if schema_id not in ("", context.schema_id):
             message = f"The context's schema is {context.schema_id}, not {schema_id}."
@@ -83,7 +94,7 @@ class Handoff:
                 refusals.append(refusal)
             else:
                 return Input(data, target.row.schema_id, given.context)
-        raise refusals[0]
+        raise refusals[0] if refusals else SchemaNotAccepted(f"{agent.agent_type} has no newer schema.")
 
     async def lease_queued(self, step: Step) -> Delivery:
         """Checks all again, because the context and the agent may have changed while the task waited."""
@@ -101,6 +112,10 @@ class Handoff:
             given = await self.from_context(agent, context, data, task.schema_id)
         else:
             given = await self.from_data(agent, turns[0].input or b"null", task.schema_id)
+        if task.approval_id:
+            await basis.check_release(self._store, step, given.data)
+            # The second turn only says that the task was held.
+            del turns[1]
         saved = await self._store.get(Checkpoint, task.tenant, task.task_id) if task.attempt else None
         messages = [turn.message for turn in turns if turn.HasField("message")]
         return self.lease(step, given, messages, saved.data if saved else b"")
@@ -129,6 +144,10 @@ class Handoff:
             conversation_id=task.conversation_id,
             skill=task.skill,
             accepted_output_modes=task.accepted_output_modes,
+            parent_task_id=task.parent_id,
+            node_id=task.node_id,
+            token_budget=task.token_budget and max(1, task.token_budget - task.tokens),
+            approval_id=task.approval_id,
         )
 
 

@@ -1,89 +1,132 @@
 """Applies steps to stored tasks: one at a time on this node, and by compare-and-swap across nodes."""
 
-import asyncio
 import functools
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar, cast
 
+from google.protobuf.message import Message
 from msgspec.structs import replace
 
 from waypost.errors import Unavailable, WaypostError
+from waypost.v1.tasks_pb2 import TaskEvent
 from waypost_broker import metrics
 from waypost_broker.gate.call import BROKER, Call, Caller
 from waypost_broker.store.change import Conflict
-from waypost_broker.store.rows import ContextRow, TaskRow
+from waypost_broker.store.rows import TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import views
+from waypost_broker.tasks.joint import Joint, Turns
 from waypost_broker.tasks.machine import TERMINAL, TRANSITIONS, Step
 
 T = TypeVar("T")
+News = Sequence[tuple[str, TaskEvent | None]]
 
 _transitions = functools.cache(metrics.TASK_TRANSITIONS.labels)
-
-
-class _Turn(asyncio.Lock):
-    users = 0
 
 
 class Ledger:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._turns: dict[str, _Turn] = {}
+        self._turns = Turns()
+        self.reactions: list[Callable[[Joint, Step, News], Awaitable[None]]] = []
+        """Told of new events of runs, nodes and approved tasks. What they add shares the commit."""
+        self.before_commit: list[Callable[[Joint], None]] = []
         self.on_step: list[Callable[[Step], None]] = []
 
     async def advance(self, call: Call, task_id: str, decide: Callable[[Step], Awaitable[T]]) -> T:
-        """Store the step that `decide` builds, if it has any event. It may be asked again after a race."""
+        """Store the step that `decide` builds, if it changes anything. It may be asked again after a race."""
+        return await self._in_turn(call.caller, task_id, lambda joint: decide(joint.first), call)
+
+    async def advance_jointly(self, call: Call, task_id: str, decide: Callable[[Joint], Awaitable[T]]) -> T:
         return await self._in_turn(call.caller, task_id, decide, call)
 
-    async def advance_as_broker(self, tenant: str, task_id: str, decide: Callable[[Step], Awaitable[T]]) -> T:
-        return await self._in_turn(Caller(tenant, BROKER, "admin"), task_id, decide, None)
+    async def advance_for_approver(
+        self, call: Call, task_id: str, decide: Callable[[Step], Awaitable[T]]
+    ) -> T:
+        """An approver acts on a task that they could not otherwise see."""
+        caller = replace(call.caller, role="admin")
+        return await self._in_turn(caller, task_id, lambda joint: decide(joint.first), call)
 
-    async def store(self, step: Step, call: Call | None, response: Any) -> None:
-        task = step.task
-        if task.write_output and task.state in TERMINAL and not task.output_version:
-            context = await self._store.get(ContextRow, task.tenant, task.context_id)
-            if context and context.producer_task == task.task_id:
-                step.change.rows.append(
-                    replace(context, revision=context.revision + 1, producer_task="", producer="")
-                )
-        await (call.commit(step.change, response) if call else self._store.commit(step.change))
-        for event in step.change.events:
-            if event.kind in TRANSITIONS:
-                _transitions(task.agent_type, event.kind).inc()
-        for listener in self.on_step:
-            listener(step)
+    async def advance_as_broker(self, tenant: str, task_id: str, decide: Callable[[Step], Awaitable[T]]) -> T:
+        caller = Caller(tenant, BROKER, "admin")
+        return await self._in_turn(caller, task_id, lambda joint: decide(joint.first), None)
+
+    def joint(self, step: Step) -> Joint:
+        """For a new task. Enter it, and call `store` inside."""
+        return Joint(self._store, self._turns, step)
+
+    async def store(self, joint: Joint, call: Call | None, respond: Callable[[], T]) -> T:
+        """The response is made once all is decided. Raises Conflict."""
+        try:
+            await self._react(joint)
+            for hook in self.before_commit:
+                hook(joint)
+            response, change = respond(), joint.change()
+            await (call.commit(change, cast(Message, response)) if call else self._store.commit(change))
+        except BaseException as error:
+            for told in joint.on_outcome:
+                told(error)
+            if isinstance(error, Conflict) and isinstance(error.row, TaskRow) and len(joint.steps) > 1:
+                await self._store.get(TaskRow, error.row.tenant, error.row.task_id)
+            raise
+        for step in joint.steps.values():
+            for kind, _ in step.content:
+                if kind in TRANSITIONS:
+                    _transitions(step.task.agent_type, kind).inc()
+            for listener in self.on_step:
+                listener(step)
+        for told in joint.on_outcome:
+            told(None)
+        return response
+
+    async def _react(self, joint: Joint) -> None:
+        seen: dict[Step, int] = {}
+        while steps := [
+            step
+            for step in joint.steps.values()
+            if len(step.content) > seen.get(step, 0) or step.end_if_over_budget()
+        ]:
+            for step in steps:
+                task, news = step.task, step.content[seen.get(step, 0) :]
+                seen[step] = len(step.content)
+                if task.node_id or task.flow_version or task.approval_id:
+                    for reaction in self.reactions:
+                        await reaction(joint, step, news)
+                if task.write_output and task.state in TERMINAL and not task.output_version:
+                    await _free_context(joint, step)
 
     async def _in_turn(
-        self, caller: Caller, task_id: str, decide: Callable[[Step], Awaitable[T]], call: Call | None
+        self, caller: Caller, task_id: str, decide: Callable[[Joint], Awaitable[T]], call: Call | None
     ) -> T:
-        turn = self._turns.get(task_id) or self._turns.setdefault(task_id, _Turn())
-        turn.users += 1
+        await self._turns.take(task_id)
         try:
-            async with turn:
-                return await self._apply(caller, task_id, decide, call)
-        finally:
-            turn.users -= 1
-            if not turn.users:
-                del self._turns[task_id]
-
-    async def _apply(
-        self, caller: Caller, task_id: str, decide: Callable[[Step], Awaitable[T]], call: Call | None
-    ) -> T:
-        cached = self._store.peek(TaskRow, caller.tenant, task_id)
-        while True:
-            found = cached or await self._store.get(TaskRow, caller.tenant, task_id)
-            # Only a commit proves a cached row current. Any other outcome is decided again on a fresh one.
-            is_fresh, cached = cached is None, None
-            step = Step(views.visible(caller, found, task_id), caller.name)
-            try:
-                result = await decide(step)
-                if step.change.events:
-                    await self.store(step, call, result)
-                elif not is_fresh:
+            cached = self._store.peek(TaskRow, caller.tenant, task_id)
+            while True:
+                found = cached or await self._store.get(TaskRow, caller.tenant, task_id)
+                # Only a commit proves a cached row current. Anything else is decided again on a fresh one.
+                is_fresh, cached = cached is None, None
+                step = Step(views.visible(caller, found, task_id), caller.name)
+                try:
+                    with self.joint(step) as joint:
+                        result = await decide(joint)
+                        if step.is_change or len(joint.steps) > 1:
+                            await self.store(joint, call, lambda: result)  # noqa: B023
+                        elif not is_fresh:
+                            continue
+                    return result
+                except Conflict:
                     continue
-                return result
-            except Conflict:
-                continue
-            except WaypostError as refusal:
-                if is_fresh or isinstance(refusal, Unavailable):
-                    raise
+                except WaypostError as refusal:
+                    if is_fresh or isinstance(refusal, Unavailable):
+                        raise
+        finally:
+            self._turns.end(task_id)
+
+
+async def _free_context(joint: Joint, step: Step) -> None:
+    """The task was its context's declared producer, and has ended without an output."""
+    context, _ = await joint.context(step.task.context_id)
+    if context and context.producer_task == step.task.task_id:
+        step.change.rows.append(
+            replace(context, revision=context.revision + 1, producer_task="", producer="")
+        )

@@ -3,14 +3,17 @@
 import random
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from waypost.errors import InvalidTransition, LeaseLost, TooLarge
 from waypost.v1.errors_pb2 import Error
 from waypost.v1.messages_pb2 import ArtifactChunk, Message
-from waypost.v1.tasks_pb2 import TaskEvent
+from waypost.v1.nodes_pb2 import NodeTrace
+from waypost.v1.tasks_pb2 import CustomEvent, TaskEvent
 from waypost_broker import checks, clock, payloads
 from waypost_broker.config import Limits, Tasks
+from waypost_broker.gate.call import BROKER
 from waypost_broker.store.change import Change
 from waypost_broker.store.rows import Checkpoint, Event, TaskRow
 
@@ -24,9 +27,37 @@ TRANSITIONS: dict[str, frozenset[str]] = {
     **dict.fromkeys(TERMINAL, frozenset()),
 }
 
+HAS_CHILDREN, CHILDREN_TO_RECALL = 1, 2
+"""Values of a task's `offspring`. The second lasts until its end has reached them."""
+
+
+class Retry(msgspec.Struct, frozen=True, array_like=True):
+    max_attempts: int = 1
+    delay_seconds: float = 0
+    backoff: float = 1
+
+
+class Retries(msgspec.Struct, frozen=True, array_like=True):
+    on_error: Retry
+    on_timeout: Retry
+
+
+_read_retries = msgspec.json.Decoder(Retries).decode
+_LONGEST_DELAY_SECONDS = 86400
+
+
+def is_held(task: TaskRow) -> bool:
+    """Whether it waits for an approver."""
+    return bool(task.approval_id) and not task.approved and task.state == "input-required"
+
 
 def subject(task_id: str) -> str:
     return f"task/{task_id}"
+
+
+def new_id(prefix: str, now: int) -> str:
+    """Ids in order of time keep an index's inserts together, and are the order of lists."""
+    return f"{prefix}_{now:013x}{random.getrandbits(60):015x}"
 
 
 def cause(reason: str, message: str) -> Error:
@@ -36,14 +67,22 @@ def cause(reason: str, message: str) -> Error:
 class Step:
     """Builds one change to a task. `task` is a private copy, which shows what has been decided so far."""
 
-    __slots__ = ("actor", "before", "change", "now", "task")
+    __slots__ = ("actor", "before", "change", "content", "now", "task")
 
-    def __init__(self, task: TaskRow, actor: str) -> None:
-        self.now = clock.now()
+    def __init__(self, task: TaskRow, actor: str, now: int = 0) -> None:
+        self.now = now or clock.now()
         self.task = replace(task, revision=task.revision + 1, updated_at=self.now)
         self.before = task
         self.actor = actor
         self.change = Change([self.task])
+        self.content: list[tuple[str, TaskEvent | None]] = []
+        """The kind and content of each of the task's new events."""
+
+    @property
+    def is_change(self) -> bool:
+        return bool(
+            self.change.events or self.change.rows[1:] or self.task.offspring != self.before.offspring
+        )
 
     def submit(self, data: bytes, message: Message | None) -> None:
         self.task.ready_at = self.now
@@ -59,7 +98,12 @@ class Step:
         task.node = node
 
     def holds(self, attempt: int) -> bool:
-        return self.task.state == "working" and self.task.attempt == attempt
+        return bool(self.task.node) and self.task.attempt == attempt
+
+    def begin(self) -> None:
+        """Working with no lease, for a task that the broker does itself."""
+        self.task.attempt = 1
+        self._move("working", None)
 
     def fence(self, attempt: int) -> None:
         if not self.holds(attempt):
@@ -69,8 +113,14 @@ class Step:
             )
             raise LeaseLost(message, state=task.state, attempt=task.attempt)
 
-    def progress(self, message: Message) -> None:
+    def progress(self, message: Message | None) -> None:
         self._record("progress", TaskEvent(message=message))
+
+    def custom_event(self, event: CustomEvent) -> None:
+        self._record("custom", TaskEvent(custom=event))
+
+    def node_event(self, fact: NodeTrace) -> None:
+        self._record("node", TaskEvent(node=fact))
 
     def add_chunk(self, chunk: ArtifactChunk) -> None:
         task, artifact_id = self.task, chunk.artifact.artifact_id
@@ -92,12 +142,45 @@ class Step:
     def pause(self, state: str, question: Message) -> None:
         self._move(state, TaskEvent(message=question))
 
-    def resume(self, answer: Message) -> None:
+    def stop_clock(self, seconds: float) -> None:
+        """Give a person this long. The time that the task had left is kept for when it resumes."""
+        task = self.task
+        task.time_left, task.deadline = (
+            max(1, task.deadline - self.now),
+            self.now + int(seconds * clock.SECOND),
+        )
+
+    def hold(self, approval_id: str, notice: Message, seconds: float) -> None:
+        """Only a task that no agent has had can be held."""
+        assert self.task.state == "submitted" and not self.task.attempt
+        self.task.approval_id, self.task.state = approval_id, "input-required"
+        self.stop_clock(seconds)
+        self._record("input-required", TaskEvent(message=notice), approval_id=approval_id)
+
+    def approve(self) -> None:
+        self.task.approved = 1
+        self.resume(None)
+
+    def refuse_approval(self, error: Error) -> None:
+        assert is_held(self.task)
+        self.task.error, self.task.state = error.SerializeToString(), "rejected"
+        self._record("rejected", TaskEvent(error=error), reason=error.reason)
+
+    def resume(self, answer: Message | None) -> None:
+        if is_held(self.task):
+            raise InvalidTransition(
+                f"The task waits for the approval {self.task.approval_id}, which no message can give.",
+                state=self.task.state,
+                approval_id=self.task.approval_id,
+            )
         if self.task.state not in PAUSED:
             raise InvalidTransition(
                 f"The task is {self.task.state}, and waits for no answer.", state=self.task.state
             )
-        self.task.ready_at = self.now
+        task = self.task
+        task.ready_at = self.now
+        if task.time_left:
+            task.deadline, task.time_left = self.now + task.time_left, 0
         self._move("submitted", TaskEvent(message=answer))
 
     def complete(self, result: TaskEvent, output_version: int, output_hash: str) -> None:
@@ -107,6 +190,8 @@ class Step:
     def end(self, state: str, error: Error, retry_at: int = 0) -> None:
         self.task.error = error.SerializeToString()
         self._move(state, TaskEvent(error=error), reason=error.reason, retry_at=retry_at)
+        if self.task.offspring and state in TERMINAL:
+            self.task.offspring = CHILDREN_TO_RECALL
 
     def release(self, error: Error) -> None:
         """Back to the queue at once, through no fault of the task's."""
@@ -114,21 +199,53 @@ class Step:
 
     def fail_attempt(self, error: Error, policy: Tasks) -> None:
         task = self.task
+        if task.retries:
+            retry = _read_retries(task.retries).on_error
+            # A node with no retry of its own must still outlive a worker's crash.
+            if retry.max_attempts > 1 or error.reason != "WORKER_LOST":
+                self._retry(error, retry)
+                return
         task.failures += 1
         delay = min(policy.retry_delay_seconds * 2 ** (task.failures - 1), policy.max_retry_delay_seconds)
         task.ready_at = self.now + int(delay * random.uniform(0.5, 1) * clock.SECOND)
-        if task.failures >= task.max_attempts or task.ready_at >= task.deadline:
+        allowed = policy.max_attempts if task.retries else task.max_attempts
+        if task.failures >= allowed or (task.ready_at >= task.deadline and not task.retries):
             self.end("failed", error)
         else:
             self.end("submitted", error, task.ready_at)
 
+    def _retry(self, error: Error, retry: Retry) -> None:
+        task = self.task
+        task.failures += 1
+        if task.failures >= retry.max_attempts:
+            self.end("failed", error)
+            return
+        delay = min(retry.delay_seconds * retry.backoff ** (task.failures - 1), _LONGEST_DELAY_SECONDS)
+        task.ready_at = self.now + int(delay * clock.SECOND)
+        self.end("submitted", error, task.ready_at)
+
     def expire_if_overdue(self) -> bool:
-        overdue = self.task.deadline <= self.now and self.task.state not in TERMINAL
-        if overdue:
-            self.end(
-                "failed", cause("DEADLINE_EXCEEDED", f"The task was still {self.task.state} at its deadline.")
-            )
-        return overdue
+        task = self.task
+        if task.deadline > self.now or task.state in TERMINAL:
+            return False
+        what = "run" if task.flow_version else "task"
+        error = cause("DEADLINE_EXCEEDED", f"The {what} was still {task.state} at its deadline.")
+        if is_held(task):
+            self.end("failed", cause("APPROVAL_EXPIRED", f"Nobody decided {task.approval_id} in time."))
+        elif task.retries and task.node:
+            self._retry(error, _read_retries(task.retries).on_timeout)
+        else:
+            self.end("failed", error)
+        return True
+
+    def end_if_over_budget(self) -> bool:
+        task = self.task
+        if not 0 < task.token_budget < task.tokens or task.state in TERMINAL:
+            return False
+        message = f"Agents reported {task.tokens} tokens, and the budget is {task.token_budget}."
+        self.actor = BROKER
+        self.end("failed", cause("TOKEN_BUDGET_EXCEEDED", message))
+        return True
 
     def check_room(self, limits: Limits) -> None:
         """For a step that does not end the task: one that does always has room."""
@@ -152,6 +269,7 @@ class Step:
     def _record(self, kind: str, content: TaskEvent | None, **detail: Any) -> None:
         task = self.task
         payload = content.SerializeToString() if content else b""
+        self.content.append((kind, content))
         task.last_event += 1
         task.stored_bytes += len(payload)
         detail["attempt"] = task.attempt

@@ -20,7 +20,6 @@ from waypost_broker.tasks.machine import PAUSED, TERMINAL
 
 _SETTLED = TERMINAL | PAUSED
 _PAGE_TOKEN = re.compile(r"((?P<time>[0-9]{1,18})-(?P<task_id>task_[0-9a-f]{28}))?")
-_STATE_NAMES = {number: state for state, number in views.STATES.items()}
 
 
 class TaskReads:
@@ -29,12 +28,7 @@ class TaskReads:
         self._hub = hub
 
     async def get_task(self, call: Call, request: pb.GetTaskRequest) -> pb.Task:
-        task = None
-        if seconds := checks.within(request.wait_seconds, "wait_seconds", 60):
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    task = await self._settled(call, request.task_id)
-        task = task or await self._read(call, request.task_id)
+        task = await self.after_wait(call, request.task_id, request.wait_seconds)
         through = checks.within(request.as_of_event, "as_of_event", task.last_event) or task.last_event
         content, after = views.Content(task), 0
         while after < through:
@@ -47,6 +41,14 @@ class TaskReads:
             content.rewind_to(events[-1])
         return content.task()
 
+    async def after_wait(self, call: Call, task_id: str, wait_seconds: float) -> TaskRow:
+        """The task once it has ended or paused, or once the wait is over."""
+        if checks.within(wait_seconds, "wait_seconds", 60):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(wait_seconds):
+                    return await self._settled(call, task_id)
+        return await self._read(call, task_id)
+
     async def output(self, call: Call, task_id: str) -> tuple[TaskRow, bytes]:
         """Wait for the task's output. Its deadline ends the wait."""
         task = await self._settled(call, task_id)
@@ -54,10 +56,13 @@ class TaskReads:
             [last] = await read_page(self._store, task.tenant, machine.subject(task_id), task.last_event - 1)
             return task, views.task_event(last).output
         if task.state in PAUSED:
+            advice = "Answer it with ResumeTask."
+            if machine.is_held(task):
+                advice = f"It goes on once {task.approval_id} is approved."
+            elif task.flow_version:
+                advice = "ExplainRun says what it waits for."
             raise TaskFailed(
-                f"The task {task_id} is {task.state}. Answer it with ResumeTask.",
-                task_id=task_id,
-                state=task.state,
+                f"The task {task_id} is {task.state}. {advice}", task_id=task_id, state=task.state
             )
         error = Error.FromString(task.error)
         details = msgspec.json.decode(error.details or b"{}")
@@ -76,7 +81,7 @@ class TaskReads:
             "context_id": request.context_id or None,
             "conversation_id": request.conversation_id or None,
             "owner": request.submitted_by or None,
-            "state": _STATE_NAMES.get(checks.within(request.state, "state", len(_STATE_NAMES))),
+            "state": views.state_named(request.state),
             "updated_since": clock.moment(request.updated_since) or None,
             "viewer": call.caller.viewer,
         }

@@ -1,8 +1,7 @@
 """The RPCs that move a task on: a worker's reports, and its caller's answers and cancellation."""
 
-from hashlib import sha256
-
-from msgspec.structs import replace
+from collections.abc import Callable
+from typing import TypeVar
 
 from waypost.errors import PermissionDenied, Unavailable, WaypostError
 from waypost.v1 import tasks_pb2 as pb
@@ -12,18 +11,20 @@ from waypost_broker.agents import skills
 from waypost_broker.agents.callers import admit_caller, check_signs
 from waypost_broker.agents.registry import find_agent
 from waypost_broker.config import Config
-from waypost_broker.contexts import rules
-from waypost_broker.contexts.reads import read_context
 from waypost_broker.gate.call import Call
 from waypost_broker.refusals import error_message
 from waypost_broker.schemas.registry import SchemaRegistry
-from waypost_broker.store.rows import AgentRow
+from waypost_broker.store.rows import AgentRow, TaskRow
 from waypost_broker.store.store import Store
-from waypost_broker.tasks import views
+from waypost_broker.tasks import lineage, views
+from waypost_broker.tasks.completion import complete
 from waypost_broker.tasks.content import admit_artifact, admit_message
+from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import Step, cause
 from waypost_broker.webhooks import changes as webhooks
+
+T = TypeVar("T")
 
 
 class TaskReports:
@@ -36,20 +37,21 @@ class TaskReports:
         self._webhooks = config.webhooks
 
     async def cancel_task(self, call: Call, request: pb.CancelTaskRequest) -> pb.Task:
-        async def decide(step: Step) -> pb.Task:
+        return await self.cancel(call, request.task_id, request.reason, views.outline)
+
+    async def cancel(self, call: Call, task_id: str, reason: str, respond: Callable[[TaskRow], T]) -> T:
+        async def decide(step: Step) -> T:
             _check_is(call, step.task.owner, "submitter")
-            if not call.caller.is_admin:
+            if not call.caller.is_admin and not step.task.node_id:
                 check_signs(
                     call.caller, await find_agent(self._store, step.task.tenant, step.task.agent_type)
                 )
             if step.task.state == "canceled":
-                return views.outline(step.before)
-            step.end(
-                "canceled", cause("CANCELED", request.reason or f"{call.caller.name} canceled the task.")
-            )
-            return views.outline(step.task)
+                return respond(step.before)
+            step.end("canceled", cause("CANCELED", reason or f"{call.caller.name} canceled the task."))
+            return respond(step.task)
 
-        return await self._ledger.advance(call, request.task_id, decide)
+        return await self._ledger.advance(call, task_id, decide)
 
     async def resume_task(self, call: Call, request: pb.ResumeTaskRequest) -> pb.Task:
         answer = admit_message(call, request.message, ROLE_USER, self._limits)
@@ -61,10 +63,10 @@ class TaskReports:
 
         async def decide(step: Step) -> pb.Task:
             _check_is(call, step.task.owner, "submitter")
+            step.resume(answer)
             agent = await find_agent(self._store, step.task.tenant, step.task.agent_type)
             admit_caller(call, agent)
             skills.check_takes(agent, step.task.skill, answer)
-            step.resume(answer)
             if webhook:
                 await webhooks.put(self._store, step, webhook, self._webhooks, unless_known=True)
             step.check_room(self._limits)
@@ -78,29 +80,34 @@ class TaskReports:
         """`standing_in` is for the broker's own reports in the name of an agent that it calls."""
         refused: WaypostError | None = None
 
-        async def decide(step: Step) -> pb.ReportTaskResponse:
+        tokens = checks.within(request.tokens, "tokens", lineage.MAX_TOKENS)
+
+        async def decide(joint: Joint) -> pb.ReportTaskResponse:
             nonlocal refused
-            refused = None
+            step, refused = joint.first, None
             _check_is(call, step.task.agent_type, "agent")
             if not (standing_in or call.keys or call.caller.signs):
                 _check_dials_in(await find_agent(self._store, step.task.tenant, step.task.agent_type))
             step.fence(request.attempt)
+            if tokens:
+                await lineage.charge(joint, tokens)
             if not request.HasField("complete"):
                 self._apply(call, step, request)
             else:
                 try:
-                    await self._complete(call, step, request.complete)
+                    await self._complete(call, joint, request.complete)
                 except Unavailable:
                     raise
                 except WaypostError as refusal:
                     refused, failure = refusal, error_message(refusal)
                     failure.trace_id = call.trace_id
                     step.end("failed", failure)
+            step.end_if_over_budget()
             return pb.ReportTaskResponse(
                 state=views.STATES[step.task.state], event_number=step.task.last_event
             )
 
-        response = await self._ledger.advance(call, request.task_id, decide)
+        response = await self._ledger.advance_jointly(call, request.task_id, decide)
         if refused:
             raise refused
         return response
@@ -130,6 +137,15 @@ class TaskReports:
                 data, value = payloads.parse(request.checkpoint, "checkpoint", limits)
                 payloads.scan(call, data, value, inside=("checkpoint",))
                 step.checkpoint(data)
+            case "event":
+                checks.name(request.event.name, "event.name")
+                request.event.data, value = payloads.parse(
+                    request.event.data or b"null", "event.data", limits
+                )
+                payloads.scan(call, request.event.data, value, inside=("event", "data"))
+                step.custom_event(request.event)
+            case None if request.tokens:
+                step.progress(None)
             case "input_required" | "auth_required":
                 step.pause(
                     kind.replace("_", "-"), admit_message(call, getattr(request, kind), ROLE_AGENT, limits)
@@ -140,39 +156,20 @@ class TaskReports:
                 )
         return step.check_room(limits)
 
-    async def _complete(self, call: Call, step: Step, completion: pb.Completion) -> None:
+    async def _complete(self, call: Call, joint: Joint, completion: pb.Completion) -> None:
+        step = joint.first
         task = step.task
         output, value = payloads.parse(completion.output or b"null", "output", self._limits)
         agent = await find_agent(self._store, task.tenant, task.agent_type)
-        if agent.output_schema:
-            (await self._schemas.get(task.tenant, agent.output_schema)).admit(call, output, value, "output")
-        else:
-            payloads.scan(call, output, value)
+        await self._schemas.admit(call, agent.output_schema, output, value, "output")
         message = None
         if completion.HasField("message"):
             message = admit_message(call, completion.message, ROLE_AGENT, self._limits)
         form = checks.within(completion.result_form, "result_form", pb.RESULT_FORM_MESSAGE)
         if form == pb.RESULT_FORM_MESSAGE:
             checks.required(message, "message")
-        version = await self._write_output(call, step, output) if task.write_output else 0
         result = pb.TaskEvent(output=output, message=message, result_form=form)
-        step.complete(result, version, sha256(output).hexdigest() if task.record_hashes else "")
-
-    async def _write_output(self, call: Call, step: Step, output: bytes) -> int:
-        task = step.task
-        found, data = await read_context(self._store, task.tenant, task.context_id)
-        context = rules.alive(found, task.context_id)
-        written = payloads.merged(data, output) if task.write_output == pb.OUTPUT_MODE_MERGE else output
-        data, value = payloads.parse(written, "data", self._limits)
-        (await self._schemas.get(task.tenant, context.schema_id)).admit(
-            call, data, value, "context with the output"
-        )
-        detail = payloads.encode({"task_id": task.task_id}).decode()
-        context, change = rules.next_version(
-            replace(context, producer_task="", producer=""), data, step.actor, detail
-        )
-        step.change.extend(change)
-        return context.version
+        await complete(call, joint, step, result, self._schemas, self._limits)
 
 
 def _check_dials_in(agent: AgentRow) -> None:

@@ -1,17 +1,19 @@
 """The RPCs that start tasks."""
 
-import random
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from waypost.errors import InvalidRequest, Unavailable
+from waypost.errors import InvalidRequest
 from waypost.v1 import tasks_pb2 as pb
+from waypost.v1.approvals_pb2 import ApprovalPolicy
 from waypost.v1.messages_pb2 import ROLE_USER, Message
 from waypost_broker import checks, clock, metrics, payloads
 from waypost_broker.agents import media, skills
 from waypost_broker.agents.callers import admit_caller
 from waypost_broker.agents.registry import find_agent
+from waypost_broker.approvals.policy import admit_policy
 from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Config
 from waypost_broker.contexts import rules
@@ -21,14 +23,16 @@ from waypost_broker.gate.call import Call
 from waypost_broker.store.change import Conflict
 from waypost_broker.store.rows import AgentRow, ContextRow, TaskRow, WebhookRow
 from waypost_broker.store.store import Store
-from waypost_broker.tasks import views
+from waypost_broker.tasks import lineage, views
 from waypost_broker.tasks.content import admit_message, lone_data
-from waypost_broker.tasks.dispatcher import Dispatcher
 from waypost_broker.tasks.handoff import Handoff, Input
+from waypost_broker.tasks.intake import Intake, Work
 from waypost_broker.tasks.ledger import Ledger
-from waypost_broker.tasks.machine import Step
+from waypost_broker.tasks.machine import Step, new_id
 from waypost_broker.tasks.reads import TaskReads
 from waypost_broker.webhooks import changes as webhooks
+
+M = TypeVar("M")
 
 _DAY = 86400
 
@@ -48,7 +52,7 @@ class TaskSubmission:
         store: Store,
         ledger: Ledger,
         handoff: Handoff,
-        dispatcher: Dispatcher,
+        intake: Intake,
         reads: TaskReads,
         router: Router,
         config: Config,
@@ -56,7 +60,7 @@ class TaskSubmission:
         self._store = store
         self._ledger = ledger
         self._handoff = handoff
-        self._dispatcher = dispatcher
+        self._intake = intake
         self._reads = reads
         self._router = router
         self._config = config
@@ -65,13 +69,20 @@ class TaskSubmission:
         )
 
     async def submit_task(self, call: Call, request: pb.SubmitTaskRequest) -> pb.Task:
+        return await self.submit(call, request, views.outline)
+
+    async def submit(self, call: Call, request: pb.SubmitTaskRequest, respond: Callable[[TaskRow], M]) -> M:
         if request.agent_type and (request.query or request.tags):
             raise InvalidRequest("`query` and `tags` choose an agent, so they do not go with `agent_type`.")
         agent = await (
             self._agent(call, request) if request.agent_type else self._router.route(call, request)
         )
-        task = self._draft(
-            call, request, checks.within(request.deadline_seconds, "deadline_seconds", 30 * _DAY) or _DAY
+        seconds = checks.within(request.deadline_seconds, "deadline_seconds", 30 * _DAY)
+        # A flow has a time limit of its own.
+        task = self._draft(call, request, seconds or (30 * _DAY if agent.is_flow else _DAY))
+        task.token_budget = checks.within(request.token_budget, "token_budget", lineage.MAX_TOKENS)
+        approval = (
+            admit_policy(request.approval) if request.HasField("approval") else _required_approval(call)
         )
         task.metadata = payloads.metadata(call, request.metadata, self._config.limits)
         task.skill = request.skill and skills.find(agent, request.skill).skill_id
@@ -91,8 +102,8 @@ class TaskSubmission:
                 given = await self._context_input(call, request, agent, task.schema_id)
             else:
                 given = await self._handoff.from_data(agent, data or b"null", task.schema_id)
-            if response := await self._start(call, task, given, data, message, waits=False, webhook=webhook):
-                assert isinstance(response, pb.Task)
+            work = Work(agent, given, data, message, approval)
+            if response := await self._start(call, request, task, work, respond, webhook):
                 return response
 
     async def execute_context(
@@ -107,10 +118,10 @@ class TaskSubmission:
         while True:
             given = await self._context_input(call, request, agent)
             assert given.context
-            if _uses_cache(call, request) and (hit := self._cached(call, agent, given.context)):
+            if _uses_cache(call, request, agent) and (hit := self._cached(call, agent, given.context)):
                 return hit
-            if response := await self._start(call, task, given, b"", None, waits=True):
-                assert isinstance(response, pb.ExecuteContextResponse)
+            work = Work(agent, given, b"", None, _required_approval(call))
+            if response := await self._start(call, request, task, work, _started):
                 return response
 
     async def finish_execute_context(
@@ -119,13 +130,12 @@ class TaskSubmission:
         if started.cached:
             return started
         task, output = await self._reads.output(call, started.task_id)
-        if _uses_cache(call, request):
-            agent = await find_agent(self._store, task.tenant, task.agent_type)
-            if agent.updated_at <= task.created_at:
-                key = (task.tenant, task.agent_type, task.context_id, task.context_version)
-                self._outputs.put(
-                    key, _Cached(task.task_id, output, task.updated_at, agent.revision), 500 + len(output)
-                )
+        agent = await find_agent(self._store, task.tenant, task.agent_type)
+        if _uses_cache(call, request, agent) and agent.updated_at <= task.created_at:
+            key = (task.tenant, task.agent_type, task.context_id, task.context_version)
+            self._outputs.put(
+                key, _Cached(task.task_id, output, task.updated_at, agent.revision), 500 + len(output)
+            )
         return pb.ExecuteContextResponse(
             output=output,
             task_id=task.task_id,
@@ -175,8 +185,7 @@ class TaskSubmission:
 
     def _draft(self, call: Call, request: _Request, seconds: float) -> TaskRow:
         now, steps = clock.now(), call.intent.steps
-        # Ids in order of time keep the index's inserts together, and are the order of lists.
-        task_id = f"task_{now:013x}{random.getrandbits(60):015x}"
+        task_id = new_id("task", now)
         return TaskRow(
             tenant=call.caller.tenant,
             task_id=task_id,
@@ -214,39 +223,39 @@ class TaskSubmission:
     async def _start(
         self,
         call: Call,
+        request: _Request,
         task: TaskRow,
-        given: Input,
-        data: bytes,
-        message: Message | None,
-        waits: bool,
+        work: Work,
+        respond: Callable[[TaskRow], M],
         webhook: WebhookRow | None = None,
-    ) -> pb.Task | pb.ExecuteContextResponse | None:
-        """Store the task, with its lease if a worker is free. None if the context moved meanwhile."""
+    ) -> M | None:
+        """Store the task. None if its context or its parent moved meanwhile."""
         step = Step(task, call.caller.name)
-        step.submit(data, message)
         if webhook:
             webhooks.add(step, webhook)
-        if context := given.context:
+        if context := work.given.context:
             joined = replace(context, participants=rules.with_participant(context, task.agent_type))
             if task.write_output:
                 joined = replace(joined, producer_task=task.task_id, producer=task.agent_type)
             if joined != context:
                 step.change.rows.append(replace(joined, revision=context.revision + 1))
-        claim = self._dispatcher.claim(task.tenant, task.agent_type)
-        delivery = self._handoff.lease(step, given, [message] if message else []) if claim else None
-        response = pb.ExecuteContextResponse(task_id=task.task_id) if waits else views.outline(step.task)
         try:
-            await self._ledger.store(step, call, response)
-        except Exception as error:
-            if claim:
-                self._dispatcher.give_up(claim, delivery if isinstance(error, Unavailable) else None)
-            if isinstance(error, Conflict):
-                return None
-            raise
-        if claim and delivery:
-            self._dispatcher.hand_over(claim, delivery)
-        return response
+            with self._ledger.joint(step) as joint:
+                if request.parent_task_id:
+                    await lineage.adopt(joint, call.caller, request.parent_task_id)
+                await self._intake.admit(joint, step, call.caller, work)
+                return await self._ledger.store(joint, call, lambda: respond(step.task))
+        except Conflict:
+            return None
 
 
-def _uses_cache(call: Call, request: pb.ExecuteContextRequest) -> bool:
-    return "cache" in call.intent.steps and not request.write_output
+def _started(task: TaskRow) -> pb.ExecuteContextResponse:
+    return pb.ExecuteContextResponse(task_id=task.task_id)
+
+
+def _required_approval(call: Call) -> ApprovalPolicy | None:
+    return ApprovalPolicy() if "approval" in call.intent.steps else None
+
+
+def _uses_cache(call: Call, request: pb.ExecuteContextRequest, agent: AgentRow) -> bool:
+    return "cache" in call.intent.steps and not (request.write_output or agent.require_approval)

@@ -16,10 +16,13 @@ STATES = {
     for state in TRANSITIONS
     if state
 }
+_STATE_NAMES = {number: state for state, number in STATES.items()}
 _REPORT_KINDS = {
     "progress": pb.TASK_EVENT_KIND_PROGRESS,
     "artifact": pb.TASK_EVENT_KIND_ARTIFACT,
     "checkpoint": pb.TASK_EVENT_KIND_CHECKPOINT,
+    "custom": pb.TASK_EVENT_KIND_CUSTOM,
+    "node": pb.TASK_EVENT_KIND_NODE,
 }
 
 
@@ -27,9 +30,15 @@ class _Detail(msgspec.Struct):
     attempt: int = 0
     context_version: int = 0
     retry_at: int = 0
+    approval_id: str = ""
 
 
 _read_detail = msgspec.json.Decoder(_Detail).decode
+
+
+def state_named(number: int) -> str | None:
+    """For a request's filter."""
+    return _STATE_NAMES.get(checks.within(number, "state", len(_STATE_NAMES)))
 
 
 def visible(caller: Caller, task: TaskRow | None, task_id: str) -> TaskRow:
@@ -78,7 +87,17 @@ def outline(task: TaskRow) -> pb.Task:
         conversation_id=task.conversation_id,
         skill=task.skill,
         schema_id=task.schema_id,
+        parent_task_id=task.parent_id,
+        node_id=task.node_id,
+        approval_id=task.approval_id,
+        reported_tokens=task.tokens,
+        token_budget=task.token_budget,
     )
+
+
+def _is_about_approval(event: Event) -> bool:
+    """That a task is held is the broker's word, and no part of the conversation."""
+    return bool(_read_detail(event.detail).approval_id)
 
 
 class Content:
@@ -102,7 +121,7 @@ class Content:
             task.MergeFrom(
                 pb.Task(input=content.input, output=content.output, result_form=content.result_form)
             )
-            if content.HasField("message"):
+            if content.HasField("message") and not _is_about_approval(event):
                 task.messages.append(content.message)
         if event.kind != "submitted" and content.HasField("message"):
             task.status_message.CopyFrom(content.message)

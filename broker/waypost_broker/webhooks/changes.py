@@ -10,7 +10,7 @@ from waypost.errors import TooLarge
 from waypost.v1 import webhooks_pb2 as pb
 from waypost_broker import checks, payloads
 from waypost_broker.config import Webhooks
-from waypost_broker.gate.call import Caller
+from waypost_broker.gate.call import BROKER, Caller
 from waypost_broker.store.rows import Event, TaskRow, WebhookRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.machine import TERMINAL, Step
@@ -18,6 +18,9 @@ from waypost_broker.webhooks.destinations import Destinations
 
 _SCHEME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]*")
 _HEADER_VALUE = re.compile(r"(?! )[ -~]*(?<! )")
+
+NOTICE = 100
+"""The format of a webhook that posts one entry of the approvals inbox. Its id starts with that entry's."""
 
 _settings_of = attrgetter("url", "token", "auth_scheme", "auth_credentials", "format")
 
@@ -47,6 +50,34 @@ def admit(given: pb.Webhook, caller: Caller, settings: Webhooks) -> WebhookRow:
     )
 
 
+def notice_webhook(url: str, token: str, field: str, settings: Webhooks) -> WebhookRow:
+    return WebhookRow(
+        *("", "", "", 0, "active"),
+        url=checks.text(url, field, 2048),
+        receiver=Destinations.of(settings).admit(url, field),
+        auth_scheme="Bearer",
+        auth_credentials=_header_value(token, "approvals.notify_token"),
+        format=NOTICE,
+    )
+
+
+def add_notice(step: Step, draft: WebhookRow, webhook_id: str) -> None:
+    """It is posted once the step's latest event is stored."""
+    task = step.task
+    webhook = replace(
+        draft,
+        tenant=task.tenant,
+        task_id=task.task_id,
+        webhook_id=webhook_id,
+        revision=1,
+        created_by=BROKER,
+        created_at=step.now,
+        next_event=task.last_event,
+        ready_at=step.now,
+    )
+    _record(step, webhook, "webhook-created", receiver=webhook.receiver)
+
+
 def add(step: Step, draft: WebhookRow, old: WebhookRow | None = None) -> WebhookRow:
     """The webhook gets the step's own events, and whatever the one that it replaces had yet to post."""
     task = step.before
@@ -73,7 +104,7 @@ async def put(
 ) -> WebhookRow:
     """`add`, for a stored task. With `unless_known`, a draft with no id replaces one that is just like it."""
     task = step.task
-    known = await of_task(store, task)
+    known = [other for other in await of_task(store, task) if other.format != NOTICE]
     if unless_known and not draft.webhook_id:
         for other in known:
             if other.created_by == step.actor and _settings_of(other) == _settings_of(draft):
@@ -84,6 +115,8 @@ async def put(
     old = (
         await store.get(WebhookRow, task.tenant, task.task_id, draft.webhook_id) if draft.webhook_id else None
     )
+    if old and old.format == NOTICE:
+        raise checks.invalid("webhook.webhook_id", "is taken by the broker")
     return add(step, draft, old)
 
 

@@ -14,6 +14,7 @@ from waypost_broker.store.change import Change
 from waypost_broker.store.rows import CredentialRow, Event, WebhookRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import machine
+from waypost_broker.webhooks.changes import NOTICE
 from waypost_broker.webhooks.formats import Formats
 from waypost_broker.webhooks.sender import Failure, Sender
 
@@ -35,7 +36,8 @@ class Courier:
     async def take_turn(self, webhook: WebhookRow) -> WebhookRow:
         """The webhook as it was left. Raises Conflict if something else changed it."""
         subject, after = machine.subject(webhook.task_id), webhook.next_event - 1
-        events = await read_page(self._store, webhook.tenant, subject, after, _EVENTS_IN_A_TURN)
+        limit = 1 if webhook.format == NOTICE else _EVENTS_IN_A_TURN
+        events = await read_page(self._store, webhook.tenant, subject, after, limit)
         webhook = await self._save(webhook, node=self._store.node)
         for event in events:
             webhook = await self._deliver(webhook, event, ends_turn=event is events[-1])
@@ -65,7 +67,7 @@ class Courier:
             webhook,
             next_event=event.number + 1,
             next_post=0,
-            state="finished" if event.kind in machine.TERMINAL else "active",
+            state="finished" if event.kind in machine.TERMINAL or webhook.format == NOTICE else "active",
             node="" if ends_turn else webhook.node,
             ready_at=clock.now(),
         )

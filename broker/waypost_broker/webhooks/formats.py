@@ -6,11 +6,15 @@ import importlib
 from waypost.v1 import tasks_pb2
 from waypost.v1 import webhooks_pb2 as pb
 from waypost_broker import payloads, protojson
+from waypost_broker.approvals import entries
 from waypost_broker.gate.call import BROKER, Call, Caller, arrive
-from waypost_broker.store.rows import Event, TaskRow, WebhookRow
+from waypost_broker.store.rows import ApprovalRow, Event, TaskRow, WebhookRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import views
 from waypost_broker.tasks.reads import TaskReads
+from waypost_broker.webhooks import changes
+
+_UNKNOWN_TO_A2A = ("checkpoint", "custom", "node")
 
 
 def content_type(webhook: WebhookRow) -> str:
@@ -24,12 +28,16 @@ class Formats:
         self._loaded: set[str] = set()
 
     async def bodies(self, webhook: WebhookRow, event: Event) -> list[bytes]:
-        """One for each post. A2A has no word for a checkpoint, so that makes none."""
+        """One for each post. An event that A2A has no word for makes none."""
         match webhook.format:
             case pb.WEBHOOK_FORMAT_A2A:
                 return await self._updates(webhook, event)
             case pb.WEBHOOK_FORMAT_A2A_LEGACY:
-                return [] if event.kind == "checkpoint" else [await self._whole_task(webhook, event)]
+                return [] if event.kind in _UNKNOWN_TO_A2A else [await self._whole_task(webhook, event)]
+            case changes.NOTICE:
+                entry = await self._store.get(ApprovalRow, webhook.tenant, webhook.webhook_id.split(".")[0])
+                assert entry
+                return [protojson.encode(entries.without_content(entry))]
         return [protojson.encode(views.task_event(event))]
 
     async def _updates(self, webhook: WebhookRow, event: Event) -> list[bytes]:

@@ -27,7 +27,7 @@ class WebhookService:
 
     async def create_webhook(self, call: Call, request: pb.CreateWebhookRequest) -> pb.Webhook:
         async def decide(step: Step) -> pb.Webhook:
-            _begin(call, step)
+            _check_submitter(call, step.task)
             draft = changes.admit(request.webhook, call.caller, self._settings)
             return _view(await changes.put(self._store, step, draft, self._settings), with_secrets=False)
 
@@ -49,6 +49,7 @@ class WebhookService:
     async def list_webhooks(self, call: Call, request: pb.ListWebhooksRequest) -> pb.ListWebhooksResponse:
         size, after = checks.page_size(request), checks.text(request.page_token, "page_token", 255)
         rows = await changes.of_task(self._store, await self._task(call, request.task_id), after)
+        rows = [row for row in rows if row.format != changes.NOTICE]
         rows, token = checks.page(rows, size, lambda row: row.webhook_id, WebhookRow.weight)
         return pb.ListWebhooksResponse(
             webhooks=[_view(row, with_secrets=row.created_by == call.caller.name) for row in rows],
@@ -57,7 +58,7 @@ class WebhookService:
 
     async def delete_webhook(self, call: Call, request: pb.DeleteWebhookRequest) -> pb.DeleteWebhookResponse:
         async def decide(step: Step) -> pb.DeleteWebhookResponse:
-            _begin(call, step)
+            _check_submitter(call, step.task)
             if webhook := await self._find(step.task, request.webhook_id):
                 changes.delete(step, webhook)
             return pb.DeleteWebhookResponse()
@@ -73,13 +74,9 @@ class WebhookService:
     async def _find(self, task: TaskRow, webhook_id: str) -> WebhookRow | None:
         checks.text(webhook_id, "webhook_id", 255)
         webhook = await self._store.get(WebhookRow, task.tenant, task.task_id, webhook_id)
-        return webhook if webhook and webhook.state != "deleted" else None
-
-
-def _begin(call: Call, step: Step) -> None:
-    _check_submitter(call, step.task)
-    # That is the time of the task's latest event, and this step adds none.
-    step.task.updated_at = step.before.updated_at
+        return (
+            webhook if webhook and webhook.state != "deleted" and webhook.format != changes.NOTICE else None
+        )
 
 
 def _check_submitter(call: Call, task: TaskRow) -> None:

@@ -126,6 +126,8 @@ class Agent(_message.Message):
     PROTOCOL_VERSION_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     HAS_ENDPOINT_TOKEN_FIELD_NUMBER: _builtins.int
+    REQUIRE_APPROVAL_FIELD_NUMBER: _builtins.int
+    IS_FLOW_FIELD_NUMBER: _builtins.int
     agent_type: _builtins.str
     """Its name."""
     status: Global___AgentStatus.ValueType
@@ -152,6 +154,10 @@ class Agent(_message.Message):
     """For an A2A server, the version that the broker speaks to it: "1.0" or "0.3"."""
     has_endpoint_token: _builtins.bool
     """The broker holds a bearer token for calling it."""
+    require_approval: _builtins.bool
+    """Every task for it is held until a person has approved it."""
+    is_flow: _builtins.bool
+    """It is a published flow."""
     @_builtins.property
     def supported_schemas(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the schemas that it takes as input. With none, it takes any JSON."""
@@ -213,10 +219,12 @@ class Agent(_message.Message):
         protocol_version: _builtins.str = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         has_endpoint_token: _builtins.bool = ...,
+        require_approval: _builtins.bool = ...,
+        is_flow: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allow_repeated_message_ids", b"allow_repeated_message_ids", "allowed_callers", b"allowed_callers", "binding", b"binding", "card_url", b"card_url", "created_at", b"created_at", "description", b"description", "endpoint", b"endpoint", "fallback_schema", b"fallback_schema", "grants", b"grants", "has_endpoint_token", b"has_endpoint_token", "input_modes", b"input_modes", "output_modes", b"output_modes", "output_schema", b"output_schema", "protocol_version", b"protocol_version", "require_signatures", b"require_signatures", "skills", b"skills", "status", b"status", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds", "updated_at", b"updated_at", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allow_repeated_message_ids", b"allow_repeated_message_ids", "allowed_callers", b"allowed_callers", "binding", b"binding", "card_url", b"card_url", "created_at", b"created_at", "description", b"description", "endpoint", b"endpoint", "fallback_schema", b"fallback_schema", "grants", b"grants", "has_endpoint_token", b"has_endpoint_token", "input_modes", b"input_modes", "is_flow", b"is_flow", "output_modes", b"output_modes", "output_schema", b"output_schema", "protocol_version", b"protocol_version", "require_approval", b"require_approval", "require_signatures", b"require_signatures", "skills", b"skills", "status", b"status", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds", "updated_at", b"updated_at", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -248,6 +256,7 @@ class RegisterAgentRequest(_message.Message):
     CARD_FIELD_NUMBER: _builtins.int
     CARD_URL_FIELD_NUMBER: _builtins.int
     ENDPOINT_TOKEN_FIELD_NUMBER: _builtins.int
+    REQUIRE_APPROVAL_FIELD_NUMBER: _builtins.int
     agent_type: _builtins.str
     """Up to 128 letters, digits, "_", "." and "-". With a card, it is made from the card's name if unset."""
     description: _builtins.str
@@ -278,6 +287,8 @@ class RegisterAgentRequest(_message.Message):
     """A bearer token that the broker sends to the endpoint or A2A server. No call returns it. It is dropped when
     the endpoint moves to another scheme, host or port.
     """
+    require_approval: _builtins.bool
+    """Hold every task for it until a person has approved it. Only an administrator may turn this off."""
     @_builtins.property
     def supported_schemas(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Schema ids or type names that it takes as input."""
@@ -329,10 +340,11 @@ class RegisterAgentRequest(_message.Message):
         card: _builtins.bytes = ...,
         card_url: _builtins.str = ...,
         endpoint_token: _builtins.str = ...,
+        require_approval: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allow_repeated_message_ids", b"allow_repeated_message_ids", "allowed_callers", b"allowed_callers", "card", b"card", "card_url", b"card_url", "clear", b"clear", "description", b"description", "endpoint", b"endpoint", "endpoint_token", b"endpoint_token", "fallback_schema", b"fallback_schema", "grants", b"grants", "idempotency_key", b"idempotency_key", "input_modes", b"input_modes", "output_modes", b"output_modes", "output_schema", b"output_schema", "public_key", b"public_key", "require_signatures", b"require_signatures", "skills", b"skills", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allow_repeated_message_ids", b"allow_repeated_message_ids", "allowed_callers", b"allowed_callers", "card", b"card", "card_url", b"card_url", "clear", b"clear", "description", b"description", "endpoint", b"endpoint", "endpoint_token", b"endpoint_token", "fallback_schema", b"fallback_schema", "grants", b"grants", "idempotency_key", b"idempotency_key", "input_modes", b"input_modes", "output_modes", b"output_modes", "output_schema", b"output_schema", "public_key", b"public_key", "require_approval", b"require_approval", "require_signatures", b"require_signatures", "skills", b"skills", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

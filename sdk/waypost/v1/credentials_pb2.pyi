@@ -36,6 +36,8 @@ class _CredentialKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Creden
     """A bearer token for an administrator."""
     CREDENTIAL_KIND_ENROLMENT_TOKEN: _CredentialKind.ValueType  # 4
     """A bearer token that registers one agent, once."""
+    CREDENTIAL_KIND_USER_TOKEN: _CredentialKind.ValueType  # 5
+    """A bearer token for a user, with the roles of their account."""
 
 class CredentialKind(_CredentialKind, metaclass=_CredentialKindEnumTypeWrapper):
     """What a credential is."""
@@ -50,6 +52,8 @@ CREDENTIAL_KIND_ADMIN_TOKEN: CredentialKind.ValueType  # 3
 """A bearer token for an administrator."""
 CREDENTIAL_KIND_ENROLMENT_TOKEN: CredentialKind.ValueType  # 4
 """A bearer token that registers one agent, once."""
+CREDENTIAL_KIND_USER_TOKEN: CredentialKind.ValueType  # 5
+"""A bearer token for a user, with the roles of their account."""
 Global___CredentialKind: _TypeAlias = CredentialKind  # noqa: Y015
 
 @_typing.final
@@ -155,9 +159,9 @@ class CreateTokenRequest(_message.Message):
     TTL_SECONDS_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     kind: Global___CredentialKind.ValueType
-    """An agent, admin or enrolment token."""
+    """An agent, admin, user or enrolment token."""
     principal: _builtins.str
-    """The agent type, or "user:NAME" for an admin token. Without one, an enrolment token takes any free name."""
+    """The agent type, or "user:NAME" for an admin or user token. Without one, an enrolment token takes any free name."""
     ttl_seconds: _builtins.float
     """The token expires this long from now. If unset, an enrolment token lasts 24 hours and the others for ever."""
     idempotency_key: _builtins.str
@@ -326,7 +330,7 @@ class Caller(_message.Message):
     """The key or token that it used. Empty for an unsigned call in dev mode."""
     @_builtins.property
     def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """"admin", "agent" or "enrolment"."""
+        """"admin", "approver", "agent" or "enrolment"."""
 
     @_builtins.property
     def grants(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

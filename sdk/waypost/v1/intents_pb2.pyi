@@ -33,7 +33,7 @@ class Intent(_message.Message):
     """What it is for."""
     @_builtins.property
     def steps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Its steps: permission, quota, context_limit, cache, priority or record_hashes."""
+        """Its steps: permission, quota, context_limit, cache, priority, record_hashes or approval."""
 
     def __init__(
         self,

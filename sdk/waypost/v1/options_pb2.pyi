@@ -22,4 +22,4 @@ header: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, 
 event_id: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]
 """In a stream over REST, this field is the `id:` of the server-sent event."""
 roles: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _containers.RepeatedScalarFieldContainer[_builtins.str]]
-"""The roles that may call this RPC. An administrator may call every RPC."""
+"""The roles that may call this RPC. An administrator may call every RPC, and "anyone" needs no credential."""

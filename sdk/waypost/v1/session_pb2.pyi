@@ -323,6 +323,10 @@ class Delivery(_message.Message):
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     SKILL_FIELD_NUMBER: _builtins.int
     ACCEPTED_OUTPUT_MODES_FIELD_NUMBER: _builtins.int
+    PARENT_TASK_ID_FIELD_NUMBER: _builtins.int
+    NODE_ID_FIELD_NUMBER: _builtins.int
+    TOKEN_BUDGET_FIELD_NUMBER: _builtins.int
+    APPROVAL_ID_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """Counts from 1 on each connection. Acknowledge it at once."""
     task_id: _builtins.str
@@ -353,6 +357,14 @@ class Delivery(_message.Message):
     """Groups related tasks. The submitter chooses it, so key anything private on `submitted_by` too."""
     skill: _builtins.str
     """The skill that the task was submitted for or routed to, if any."""
+    parent_task_id: _builtins.str
+    """The run that the task is a node of, or the task that it was started on behalf of."""
+    node_id: _builtins.str
+    """That node."""
+    token_budget: _builtins.int
+    """The tokens that were left to it when it was submitted, less its own since. 0 is no limit."""
+    approval_id: _builtins.str
+    """The approval that released it, if it needed one."""
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[_messages_pb2.Message]:
         """The conversation so far. After a resume, the last message is the answer."""
@@ -386,10 +398,14 @@ class Delivery(_message.Message):
         conversation_id: _builtins.str = ...,
         skill: _builtins.str = ...,
         accepted_output_modes: _abc.Iterable[_builtins.str] | None = ...,
+        parent_task_id: _builtins.str = ...,
+        node_id: _builtins.str = ...,
+        token_budget: _builtins.int = ...,
+        approval_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_output_modes", b"accepted_output_modes", "agent_type", b"agent_type", "attempt", b"attempt", "checkpoint", b"checkpoint", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "deadline", b"deadline", "input", b"input", "intent", b"intent", "messages", b"messages", "metadata", b"metadata", "number", b"number", "schema_id", b"schema_id", "skill", b"skill", "submitted_by", b"submitted_by", "task_id", b"task_id", "trace_id", b"trace_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_output_modes", b"accepted_output_modes", "agent_type", b"agent_type", "approval_id", b"approval_id", "attempt", b"attempt", "checkpoint", b"checkpoint", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "deadline", b"deadline", "input", b"input", "intent", b"intent", "messages", b"messages", "metadata", b"metadata", "node_id", b"node_id", "number", b"number", "parent_task_id", b"parent_task_id", "schema_id", b"schema_id", "skill", b"skill", "submitted_by", b"submitted_by", "task_id", b"task_id", "token_budget", b"token_budget", "trace_id", b"trace_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -9,8 +9,10 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from waypost.v1 import approvals_pb2 as _approvals_pb2
 from waypost.v1 import errors_pb2 as _errors_pb2
 from waypost.v1 import messages_pb2 as _messages_pb2
+from waypost.v1 import nodes_pb2 as _nodes_pb2
 from waypost.v1 import webhooks_pb2 as _webhooks_pb2
 import builtins as _builtins
 import sys
@@ -42,9 +44,9 @@ class _TaskStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TaskState.V
     TASK_STATE_CANCELED: _TaskState.ValueType  # 5
     """A caller stopped it."""
     TASK_STATE_INPUT_REQUIRED: _TaskState.ValueType  # 6
-    """The agent asked a question. Answer with ResumeTask."""
+    """The agent asked a question, to be answered with ResumeTask, or the task is held for an approver."""
     TASK_STATE_REJECTED: _TaskState.ValueType  # 7
-    """The agent declined it."""
+    """The agent declined it, or an approver did."""
     TASK_STATE_AUTH_REQUIRED: _TaskState.ValueType  # 8
     """The agent needs an authorisation. Continue with ResumeTask."""
 
@@ -64,9 +66,9 @@ TASK_STATE_FAILED: TaskState.ValueType  # 4
 TASK_STATE_CANCELED: TaskState.ValueType  # 5
 """A caller stopped it."""
 TASK_STATE_INPUT_REQUIRED: TaskState.ValueType  # 6
-"""The agent asked a question. Answer with ResumeTask."""
+"""The agent asked a question, to be answered with ResumeTask, or the task is held for an approver."""
 TASK_STATE_REJECTED: TaskState.ValueType  # 7
-"""The agent declined it."""
+"""The agent declined it, or an approver did."""
 TASK_STATE_AUTH_REQUIRED: TaskState.ValueType  # 8
 """The agent needs an authorisation. Continue with ResumeTask."""
 Global___TaskState: _TypeAlias = TaskState  # noqa: Y015
@@ -155,6 +157,10 @@ class _TaskEventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TaskEve
     """The agent sent an artifact or a piece of one."""
     TASK_EVENT_KIND_CHECKPOINT: _TaskEventKind.ValueType  # 4
     """The agent saved a checkpoint, which only its next attempt sees."""
+    TASK_EVENT_KIND_CUSTOM: _TaskEventKind.ValueType  # 5
+    """The agent reported a custom event."""
+    TASK_EVENT_KIND_NODE: _TaskEventKind.ValueType  # 6
+    """In a run, something became of a node."""
 
 class TaskEventKind(_TaskEventKind, metaclass=_TaskEventKindEnumTypeWrapper):
     """What an event records."""
@@ -169,6 +175,10 @@ TASK_EVENT_KIND_ARTIFACT: TaskEventKind.ValueType  # 3
 """The agent sent an artifact or a piece of one."""
 TASK_EVENT_KIND_CHECKPOINT: TaskEventKind.ValueType  # 4
 """The agent saved a checkpoint, which only its next attempt sees."""
+TASK_EVENT_KIND_CUSTOM: TaskEventKind.ValueType  # 5
+"""The agent reported a custom event."""
+TASK_EVENT_KIND_NODE: TaskEventKind.ValueType  # 6
+"""In a run, something became of a node."""
 Global___TaskEventKind: _TypeAlias = TaskEventKind  # noqa: Y015
 
 @_typing.final
@@ -204,6 +214,11 @@ class Task(_message.Message):
     SKILL_FIELD_NUMBER: _builtins.int
     SCHEMA_ID_FIELD_NUMBER: _builtins.int
     RESULT_FORM_FIELD_NUMBER: _builtins.int
+    PARENT_TASK_ID_FIELD_NUMBER: _builtins.int
+    NODE_ID_FIELD_NUMBER: _builtins.int
+    APPROVAL_ID_FIELD_NUMBER: _builtins.int
+    REPORTED_TOKENS_FIELD_NUMBER: _builtins.int
+    TOKEN_BUDGET_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """Its id."""
     state: Global___TaskState.ValueType
@@ -244,6 +259,16 @@ class Task(_message.Message):
     """The schema that the submitter named for its input, if any."""
     result_form: Global___ResultForm.ValueType
     """Where the result is, once completed."""
+    parent_task_id: _builtins.str
+    """The run that it is a node of, or the task that it was started on behalf of."""
+    node_id: _builtins.str
+    """That node."""
+    approval_id: _builtins.str
+    """The approval that it needs or needed, if any."""
+    reported_tokens: _builtins.int
+    """The tokens that agents have reported for it and its children. The broker cannot check them."""
+    token_budget: _builtins.int
+    """How many they may report. 0 is no limit."""
     @_builtins.property
     def error(self) -> _errors_pb2.Error:
         """Why it failed or was rejected, or why the last attempt did if it waits for another."""
@@ -302,10 +327,15 @@ class Task(_message.Message):
         skill: _builtins.str = ...,
         schema_id: _builtins.str = ...,
         result_form: Global___ResultForm.ValueType = ...,
+        parent_task_id: _builtins.str = ...,
+        node_id: _builtins.str = ...,
+        approval_id: _builtins.str = ...,
+        reported_tokens: _builtins.int = ...,
+        token_budget: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "deadline", b"deadline", "error", b"error", "status_message", b"status_message", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "artifacts", b"artifacts", "attempt", b"attempt", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "created_at", b"created_at", "deadline", b"deadline", "error", b"error", "input", b"input", "input_hash", b"input_hash", "intent", b"intent", "last_event", b"last_event", "max_attempts", b"max_attempts", "messages", b"messages", "metadata", b"metadata", "output", b"output", "output_hash", b"output_hash", "output_version", b"output_version", "result_form", b"result_form", "schema_id", b"schema_id", "skill", b"skill", "state", b"state", "status_message", b"status_message", "submitted_by", b"submitted_by", "task_id", b"task_id", "updated_at", b"updated_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "approval_id", b"approval_id", "artifacts", b"artifacts", "attempt", b"attempt", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "created_at", b"created_at", "deadline", b"deadline", "error", b"error", "input", b"input", "input_hash", b"input_hash", "intent", b"intent", "last_event", b"last_event", "max_attempts", b"max_attempts", "messages", b"messages", "metadata", b"metadata", "node_id", b"node_id", "output", b"output", "output_hash", b"output_hash", "output_version", b"output_version", "parent_task_id", b"parent_task_id", "reported_tokens", b"reported_tokens", "result_form", b"result_form", "schema_id", b"schema_id", "skill", b"skill", "state", b"state", "status_message", b"status_message", "submitted_by", b"submitted_by", "task_id", b"task_id", "token_budget", b"token_budget", "updated_at", b"updated_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -332,6 +362,8 @@ class TaskEvent(_message.Message):
     RETRY_AT_FIELD_NUMBER: _builtins.int
     INPUT_FIELD_NUMBER: _builtins.int
     RESULT_FORM_FIELD_NUMBER: _builtins.int
+    CUSTOM_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """The task's id."""
     number: _builtins.int
@@ -372,6 +404,14 @@ class TaskEvent(_message.Message):
     def retry_at(self) -> _timestamp_pb2.Timestamp:
         """When the next attempt may start."""
 
+    @_builtins.property
+    def custom(self) -> Global___CustomEvent:
+        """The custom event."""
+
+    @_builtins.property
+    def node(self) -> _nodes_pb2.NodeTrace:
+        """What became of the node."""
+
     def __init__(
         self,
         *,
@@ -390,14 +430,42 @@ class TaskEvent(_message.Message):
         retry_at: _timestamp_pb2.Timestamp | None = ...,
         input: _builtins.bytes = ...,
         result_form: Global___ResultForm.ValueType = ...,
+        custom: Global___CustomEvent | None = ...,
+        node: _nodes_pb2.NodeTrace | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "created_at", b"created_at", "error", b"error", "message", b"message", "retry_at", b"retry_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "created_at", b"created_at", "custom", b"custom", "error", b"error", "message", b"message", "node", b"node", "retry_at", b"retry_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "attempt", b"attempt", "chunk", b"chunk", "context_version", b"context_version", "created_at", b"created_at", "error", b"error", "input", b"input", "kind", b"kind", "message", b"message", "number", b"number", "output", b"output", "result_form", b"result_form", "retry_at", b"retry_at", "state", b"state", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "attempt", b"attempt", "chunk", b"chunk", "context_version", b"context_version", "created_at", b"created_at", "custom", b"custom", "error", b"error", "input", b"input", "kind", b"kind", "message", b"message", "node", b"node", "number", b"number", "output", b"output", "result_form", b"result_form", "retry_at", b"retry_at", "state", b"state", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TaskEvent: _TypeAlias = TaskEvent  # noqa: Y015
+
+@_typing.final
+class CustomEvent(_message.Message):
+    """Something that an agent notices while it works. A flow's edge can fire on it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Up to 128 letters, digits, "_", "." and "-"."""
+    data: _builtins.bytes
+    """What goes with it."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CustomEvent: _TypeAlias = CustomEvent  # noqa: Y015
 
 @_typing.final
 class SubmitTaskRequest(_message.Message):
@@ -423,6 +491,9 @@ class SubmitTaskRequest(_message.Message):
     SCHEMA_ID_FIELD_NUMBER: _builtins.int
     ACCEPTED_OUTPUT_MODES_FIELD_NUMBER: _builtins.int
     WEBHOOK_FIELD_NUMBER: _builtins.int
+    PARENT_TASK_ID_FIELD_NUMBER: _builtins.int
+    TOKEN_BUDGET_FIELD_NUMBER: _builtins.int
+    APPROVAL_FIELD_NUMBER: _builtins.int
     agent_type: _builtins.str
     """The agent to do it. Without one, the task is routed by `skill`, `tags` and `query`."""
     input: _builtins.bytes
@@ -451,6 +522,10 @@ class SubmitTaskRequest(_message.Message):
     """Sending the same request with this key again returns the first result."""
     schema_id: _builtins.str
     """The schema that the input or the context must have. Without it, any that the agent accepts will do."""
+    parent_task_id: _builtins.str
+    """The task that the caller is working on. This one then inherits its deadline, budget and cancellation."""
+    token_budget: _builtins.int
+    """It fails once agents have reported more tokens than this for it and its children."""
     @_builtins.property
     def message(self) -> _messages_pb2.Message:
         """What the caller says to the agent."""
@@ -466,6 +541,10 @@ class SubmitTaskRequest(_message.Message):
     @_builtins.property
     def webhook(self) -> _webhooks_pb2.Webhook:
         """Stored with the task, so that it misses no event."""
+
+    @_builtins.property
+    def approval(self) -> _approvals_pb2.ApprovalPolicy:
+        """Hold it until a person has approved it."""
 
     def __init__(
         self,
@@ -488,10 +567,13 @@ class SubmitTaskRequest(_message.Message):
         schema_id: _builtins.str = ...,
         accepted_output_modes: _abc.Iterable[_builtins.str] | None = ...,
         webhook: _webhooks_pb2.Webhook | None = ...,
+        parent_task_id: _builtins.str = ...,
+        token_budget: _builtins.int = ...,
+        approval: _approvals_pb2.ApprovalPolicy | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "context_version", b"context_version", "message", b"message", "webhook", b"webhook"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "approval", b"approval", "context_version", b"context_version", "message", b"message", "webhook", b"webhook"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "accepted_output_modes", b"accepted_output_modes", "agent_type", b"agent_type", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "deadline_seconds", b"deadline_seconds", "idempotency_key", b"idempotency_key", "input", b"input", "intent", b"intent", "max_attempts", b"max_attempts", "message", b"message", "metadata", b"metadata", "query", b"query", "schema_id", b"schema_id", "skill", b"skill", "tags", b"tags", "webhook", b"webhook", "write_output", b"write_output"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "accepted_output_modes", b"accepted_output_modes", "agent_type", b"agent_type", "approval", b"approval", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "deadline_seconds", b"deadline_seconds", "idempotency_key", b"idempotency_key", "input", b"input", "intent", b"intent", "max_attempts", b"max_attempts", "message", b"message", "metadata", b"metadata", "parent_task_id", b"parent_task_id", "query", b"query", "schema_id", b"schema_id", "skill", b"skill", "tags", b"tags", "token_budget", b"token_budget", "webhook", b"webhook", "write_output", b"write_output"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__context_version: _TypeAlias = _typing.Literal["context_version"]  # noqa: Y015
     _WhichOneofArgType__context_version: _TypeAlias = _typing.Literal["_context_version", b"_context_version"]  # noqa: Y015
@@ -511,6 +593,7 @@ class ExecuteContextRequest(_message.Message):
     WRITE_OUTPUT_FIELD_NUMBER: _builtins.int
     DEADLINE_SECONDS_FIELD_NUMBER: _builtins.int
     MAX_ATTEMPTS_FIELD_NUMBER: _builtins.int
+    PARENT_TASK_ID_FIELD_NUMBER: _builtins.int
     INTENT_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     context_id: _builtins.str
@@ -525,6 +608,8 @@ class ExecuteContextRequest(_message.Message):
     """How long to wait, after which the task fails. 60 if unset, at most 3600."""
     max_attempts: _builtins.int
     """How many failed attempts end the task. 3 if unset, at most 100."""
+    parent_task_id: _builtins.str
+    """The task that the caller is working on. This one then inherits its deadline, budget and cancellation."""
     intent: _builtins.str
     """Why the call is made. It selects a pipeline that ListIntents describes."""
     idempotency_key: _builtins.str
@@ -538,12 +623,13 @@ class ExecuteContextRequest(_message.Message):
         write_output: Global___OutputMode.ValueType = ...,
         deadline_seconds: _builtins.float = ...,
         max_attempts: _builtins.int = ...,
+        parent_task_id: _builtins.str = ...,
         intent: _builtins.str = ...,
         idempotency_key: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "context_version", b"context_version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "agent_type", b"agent_type", "context_id", b"context_id", "context_version", b"context_version", "deadline_seconds", b"deadline_seconds", "idempotency_key", b"idempotency_key", "intent", b"intent", "max_attempts", b"max_attempts", "write_output", b"write_output"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "agent_type", b"agent_type", "context_id", b"context_id", "context_version", b"context_version", "deadline_seconds", b"deadline_seconds", "idempotency_key", b"idempotency_key", "intent", b"intent", "max_attempts", b"max_attempts", "parent_task_id", b"parent_task_id", "write_output", b"write_output"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__context_version: _TypeAlias = _typing.Literal["context_version"]  # noqa: Y015
     _WhichOneofArgType__context_version: _TypeAlias = _typing.Literal["_context_version", b"_context_version"]  # noqa: Y015
@@ -886,6 +972,8 @@ class ReportTaskRequest(_message.Message):
     INPUT_REQUIRED_FIELD_NUMBER: _builtins.int
     AUTH_REQUIRED_FIELD_NUMBER: _builtins.int
     RELEASE_FIELD_NUMBER: _builtins.int
+    EVENT_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """The task's id."""
@@ -897,6 +985,8 @@ class ReportTaskRequest(_message.Message):
     """Declines the task, and says why."""
     release: _builtins.bool
     """Hands the task back without using up an attempt, as a worker does when it shuts down."""
+    tokens: _builtins.int
+    """Tokens used since the last report. They count against the budgets of the task and of those above it."""
     idempotency_key: _builtins.str
     """Sending the same request with this key again returns the first result."""
     @_builtins.property
@@ -923,6 +1013,10 @@ class ReportTaskRequest(_message.Message):
     def auth_required(self) -> _messages_pb2.Message:
         """Pauses the task until the caller has given the authorisation that this describes."""
 
+    @_builtins.property
+    def event(self) -> Global___CustomEvent:
+        """Tells watchers, and the task's flow, of a custom event."""
+
     def __init__(
         self,
         *,
@@ -937,13 +1031,15 @@ class ReportTaskRequest(_message.Message):
         input_required: _messages_pb2.Message | None = ...,
         auth_required: _messages_pb2.Message | None = ...,
         release: _builtins.bool = ...,
+        event: Global___CustomEvent | None = ...,
+        tokens: _builtins.int = ...,
         idempotency_key: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["auth_required", b"auth_required", "checkpoint", b"checkpoint", "chunk", b"chunk", "complete", b"complete", "fail", b"fail", "input_required", b"input_required", "progress", b"progress", "reject", b"reject", "release", b"release", "report", b"report"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["auth_required", b"auth_required", "checkpoint", b"checkpoint", "chunk", b"chunk", "complete", b"complete", "event", b"event", "fail", b"fail", "input_required", b"input_required", "progress", b"progress", "reject", b"reject", "release", b"release", "report", b"report"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "auth_required", b"auth_required", "checkpoint", b"checkpoint", "chunk", b"chunk", "complete", b"complete", "fail", b"fail", "idempotency_key", b"idempotency_key", "input_required", b"input_required", "progress", b"progress", "reject", b"reject", "release", b"release", "report", b"report", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "auth_required", b"auth_required", "checkpoint", b"checkpoint", "chunk", b"chunk", "complete", b"complete", "event", b"event", "fail", b"fail", "idempotency_key", b"idempotency_key", "input_required", b"input_required", "progress", b"progress", "reject", b"reject", "release", b"release", "report", b"report", "task_id", b"task_id", "tokens", b"tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_report: _TypeAlias = _typing.Literal["progress", "chunk", "checkpoint", "complete", "fail", "reject", "input_required", "auth_required", "release"]  # noqa: Y015
+    _WhichOneofReturnType_report: _TypeAlias = _typing.Literal["progress", "chunk", "checkpoint", "complete", "fail", "reject", "input_required", "auth_required", "release", "event"]  # noqa: Y015
     _WhichOneofArgType_report: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_report) -> _WhichOneofReturnType_report | None: ...
 

@@ -137,7 +137,8 @@ class TaskServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ResumeTask(self, request, context):
-        """Answers a task that is input-required or auth-required, which queues its next attempt.
+        """Answers a task that is input-required or auth-required, which queues its next attempt. It releases no
+        approval. A run passes the answer to the node that asked.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

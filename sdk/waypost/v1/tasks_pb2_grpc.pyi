@@ -50,7 +50,9 @@ class TaskServiceStub:
     CancelTask: _grpc.UnaryUnaryMultiCallable[_tasks_pb2.CancelTaskRequest, _tasks_pb2.Task]
     """Cancels a task whatever its agent does. INVALID_TRANSITION if it has ended in another way."""
     ResumeTask: _grpc.UnaryUnaryMultiCallable[_tasks_pb2.ResumeTaskRequest, _tasks_pb2.Task]
-    """Answers a task that is input-required or auth-required, which queues its next attempt."""
+    """Answers a task that is input-required or auth-required, which queues its next attempt. It releases no
+    approval. A run passes the answer to the node that asked.
+    """
     ReportTask: _grpc.UnaryUnaryMultiCallable[_tasks_pb2.ReportTaskRequest, _tasks_pb2.ReportTaskResponse]
     """Records what a worker did. On LEASE_LOST, stop working on the task."""
 
@@ -76,7 +78,9 @@ class TaskServiceAsyncStub(TaskServiceStub):
     CancelTask: _aio.UnaryUnaryMultiCallable[_tasks_pb2.CancelTaskRequest, _tasks_pb2.Task]  # type: ignore[assignment]
     """Cancels a task whatever its agent does. INVALID_TRANSITION if it has ended in another way."""
     ResumeTask: _aio.UnaryUnaryMultiCallable[_tasks_pb2.ResumeTaskRequest, _tasks_pb2.Task]  # type: ignore[assignment]
-    """Answers a task that is input-required or auth-required, which queues its next attempt."""
+    """Answers a task that is input-required or auth-required, which queues its next attempt. It releases no
+    approval. A run passes the answer to the node that asked.
+    """
     ReportTask: _aio.UnaryUnaryMultiCallable[_tasks_pb2.ReportTaskRequest, _tasks_pb2.ReportTaskResponse]  # type: ignore[assignment]
     """Records what a worker did. On LEASE_LOST, stop working on the task."""
 
@@ -147,7 +151,9 @@ class TaskServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _tasks_pb2.ResumeTaskRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tasks_pb2.Task, _abc.Awaitable[_tasks_pb2.Task]]:
-        """Answers a task that is input-required or auth-required, which queues its next attempt."""
+        """Answers a task that is input-required or auth-required, which queues its next attempt. It releases no
+        approval. A run passes the answer to the node that asked.
+        """
 
     @_abc_1.abstractmethod
     def ReportTask(

@@ -55,7 +55,7 @@ async def send_streaming_message(exchange: Exchange, request: a2a.SendMessageReq
     length = history_length(request.configuration)
     started = await _send(exchange, request)
     snapshot = await exchange.task(started.task_id, as_of_event=started.last_event)
-    return _follow(exchange, snapshot, length, ends_at_pause=True)
+    return _follow(exchange, snapshot, length, sent=True)
 
 
 async def subscribe_to_task(exchange: Exchange, request: a2a.SubscribeToTaskRequest) -> Updates:
@@ -65,19 +65,21 @@ async def subscribe_to_task(exchange: Exchange, request: a2a.SubscribeToTaskRequ
     snapshot = await exchange.task(request.id, as_of_event=max(int(cursor), 1) if cursor else 0)
     if snapshot.state not in (*_RUNNING, *_PAUSED):
         raise UnsupportedOperation("The task has ended, so nothing more will happen to it. Get it instead.")
-    return _follow(exchange, snapshot, None, ends_at_pause=exchange.is_legacy)
+    return _follow(exchange, snapshot, None, sent=False)
 
 
-async def _follow(exchange: Exchange, snapshot: pb.Task, length: int | None, ends_at_pause: bool) -> Updates:
+async def _follow(exchange: Exchange, snapshot: pb.Task, length: int | None, sent: bool) -> Updates:
     writer, first = exchange.writer(), a2a.StreamResponse()
     writer.task(snapshot, first.task, length)
     yield Update(first, snapshot.last_event)
+    if sent and snapshot.state in _PAUSED:
+        return
     async with aclosing(await exchange.watch(snapshot.task_id, snapshot.last_event)) as events:
         async for event in events:
             updates = writer.updates(event, snapshot.conversation_id)
             for update in updates:
                 yield Update(update, event.number if update is updates[-1] else 0)
-            if ends_at_pause and event.state in _PAUSED:
+            if (sent or exchange.is_legacy) and event.state in _PAUSED:
                 return
 
 
@@ -125,6 +127,8 @@ async def _submit(
         write_output=_OUTPUT_MODES[terms.write_output],
         deadline_seconds=terms.deadline_seconds,
         max_attempts=terms.max_attempts,
+        parent_task_id=terms.parent_task_id,
+        token_budget=terms.token_budget,
     )
     _add_webhook(exchange, request, submission)
     try:

@@ -7,7 +7,7 @@ import grpc
 
 from waypost_broker.api import Method
 from waypost_broker.edges.grpc.wire import CLIENT_LEFT, Context, abort, parse
-from waypost_broker.gate.call import Arrival, Proof, arrive
+from waypost_broker.gate.call import ANYONE, Arrival, Proof, arrive
 from waypost_broker.gate.gate import Gate
 
 
@@ -16,7 +16,9 @@ def plain_handler(gate: Gate, method: Method) -> "grpc.RpcMethodHandler[Any, Any
 
     async def admit(body: bytes, context: Context, arrival: Arrival) -> tuple[Any, Proof]:
         metadata: Any = context.invocation_metadata()
-        proof = await gate.authenticator.grpc(method.path, dict(metadata), body)
+        proof = (
+            ANYONE if method.is_public else await gate.authenticator.grpc(method.path, dict(metadata), body)
+        )
         return parse(method.request_type, body), proof
 
     async def unary(body: bytes, context: Context) -> Any:

@@ -15,7 +15,7 @@ from waypost_broker.edges.rest.bindings import BINDINGS, Binding
 from waypost_broker.edges.rest.events import EventStream
 from waypost_broker.edges.rest.openapi import openapi_json
 from waypost_broker.edges.rest.replies import JSON, event_frame, refusal_frame, refusal_reply, result_reply
-from waypost_broker.gate.call import Arrival, HttpRequest, arrive
+from waypost_broker.gate.call import ANYONE, Arrival, HttpRequest, arrive
 from waypost_broker.gate.gate import Gate
 
 _EDGE = "rest"
@@ -108,7 +108,8 @@ class _Resource:
         meaningful = (*map(str.lower, binding.header_fields), "x-dev-user")
         acted_on = tuple(name for name in meaningful if name in headers)
         url = intake.url_as_written(scope, headers)
-        proof = await gate.authenticator.http(HttpRequest(binding.verb, url, headers, body, acted_on))
+        request = HttpRequest(binding.verb, url, headers, body, acted_on)
+        proof = ANYONE if method.is_public else await gate.authenticator.http(request)
         message = binding.read(scope["path_params"], scope["query_string"], headers, body)
         if not method.streams:
             return result_reply(binding, await gate.call(method, message, proof, arrival))

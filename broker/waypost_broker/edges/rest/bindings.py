@@ -107,6 +107,7 @@ def _bindings(method: Method) -> Iterator[Binding]:
         path = getattr(rule, verb)
         in_path = re.findall(r"\{(\w+)\}", path)
         remaining = [field for field in request.fields if field.name not in (*in_path, rule.body)]
+        remaining = [field for field in remaining if protojson.scalar_of(field)]
         yield Binding(
             method=method,
             verb=verb.upper(),

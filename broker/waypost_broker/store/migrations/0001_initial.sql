@@ -55,7 +55,9 @@ CREATE TABLE credentials (
     credential_id TEXT COLLATE "C" PRIMARY KEY,
     revision BIGINT NOT NULL,
     tenant TEXT COLLATE "C" NOT NULL,
-    kind TEXT NOT NULL CHECK (kind IN ('key', 'agent_token', 'admin_token', 'enrolment_token', 'broker_key')),
+    kind TEXT NOT NULL CHECK (kind IN (
+        'key', 'agent_token', 'admin_token', 'user_token', 'enrolment_token', 'broker_key'
+    )),
     principal TEXT COLLATE "C" NOT NULL,
     created_at BIGINT NOT NULL,
     public_key TEXT NOT NULL,
@@ -64,6 +66,17 @@ CREATE TABLE credentials (
     revoked_at BIGINT NOT NULL
 );
 CREATE INDEX credentials_by_principal ON credentials (tenant, principal, credential_id);
+
+CREATE TABLE users (
+    tenant TEXT COLLATE "C" NOT NULL,
+    name TEXT COLLATE "C" NOT NULL,
+    revision BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    roles TEXT NOT NULL,
+    password_hash TEXT NOT NULL,
+    disabled BIGINT NOT NULL,
+    PRIMARY KEY (tenant, name)
+);
 
 CREATE TABLE agents (
     tenant TEXT COLLATE "C" NOT NULL,
@@ -91,6 +104,8 @@ CREATE TABLE agents (
     protocol_version TEXT NOT NULL,
     warnings TEXT NOT NULL,
     endpoint_token TEXT NOT NULL,
+    require_approval BIGINT NOT NULL,
+    is_flow BIGINT NOT NULL,
     PRIMARY KEY (tenant, agent_type)
 );
 
@@ -149,11 +164,12 @@ CREATE TABLE contexts (
     producer_task TEXT NOT NULL,
     producer TEXT NOT NULL,
     erased BIGINT NOT NULL,
+    guarded BIGINT NOT NULL,
     PRIMARY KEY (tenant, context_id)
 );
 CREATE INDEX contexts_by_expiry ON contexts (expires_at) WHERE expires_at > 0;
 
--- A task's input, messages, artifacts and output are the payloads of its events.
+-- A task's input, messages, artifacts and output are the payloads of its events, as is a run's trace.
 CREATE TABLE tasks (
     tenant TEXT COLLATE "C" NOT NULL,
     task_id TEXT COLLATE "C" NOT NULL,
@@ -192,15 +208,31 @@ CREATE TABLE tasks (
     schema_id TEXT NOT NULL,
     accepted_output_modes TEXT NOT NULL,
     webhook_changes BIGINT NOT NULL,
+    parent_id TEXT COLLATE "C" NOT NULL,
+    node_id TEXT NOT NULL,
+    depth BIGINT NOT NULL,
+    requesters TEXT NOT NULL,
+    offspring BIGINT NOT NULL,
+    flow_version BIGINT NOT NULL,
+    token_budget BIGINT NOT NULL,
+    tokens BIGINT NOT NULL,
+    time_left BIGINT NOT NULL,
+    approval_id TEXT NOT NULL,
+    approved BIGINT NOT NULL,
+    retries TEXT NOT NULL,
     PRIMARY KEY (tenant, task_id),
-    CHECK ((state = 'working') = (node <> ''))
+    CHECK ((state = 'working' AND flow_version = 0) = (node <> ''))
 );
 CREATE INDEX tasks_queued ON tasks (tenant, agent_type, lane, ready_at) WHERE state = 'submitted';
-CREATE INDEX tasks_leased ON tasks (node) WHERE state = 'working';
+CREATE INDEX tasks_leased ON tasks (node) WHERE node <> '';
 CREATE INDEX tasks_by_deadline ON tasks (deadline)
     WHERE state IN ('submitted', 'working', 'input-required', 'auth-required');
 CREATE INDEX tasks_by_caller ON tasks (tenant, agent_type, owner, updated_at);
 CREATE INDEX tasks_by_context ON tasks (tenant, context_id, task_id) WHERE context_id <> '';
+-- A run knows the tasks of its nodes from its own events.
+CREATE INDEX tasks_by_parent ON tasks (tenant, parent_id, task_id) WHERE parent_id <> '' AND node_id = '';
+CREATE INDEX tasks_to_recall ON tasks (task_id) WHERE offspring = 2;
+CREATE INDEX tasks_runs ON tasks (tenant, task_id) WHERE flow_version > 0;
 
 CREATE TABLE checkpoints (
     tenant TEXT COLLATE "C" NOT NULL,
@@ -234,3 +266,57 @@ CREATE TABLE webhooks (
     PRIMARY KEY (tenant, task_id, webhook_id)
 );
 CREATE INDEX webhooks_active ON webhooks (tenant, task_id) WHERE state = 'active';
+
+CREATE TABLE flows (
+    tenant TEXT COLLATE "C" NOT NULL,
+    flow_id TEXT COLLATE "C" NOT NULL,
+    revision BIGINT NOT NULL,
+    latest_version BIGINT NOT NULL,
+    live_version BIGINT NOT NULL,
+    canary_version BIGINT NOT NULL,
+    canary_percent DOUBLE PRECISION NOT NULL,
+    once_live TEXT NOT NULL,
+    PRIMARY KEY (tenant, flow_id)
+);
+
+CREATE TABLE flow_versions (
+    tenant TEXT COLLATE "C" NOT NULL,
+    flow_id TEXT COLLATE "C" NOT NULL,
+    version BIGINT NOT NULL,
+    description TEXT NOT NULL,
+    created_by TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    definition BYTEA NOT NULL,
+    PRIMARY KEY (tenant, flow_id, version)
+);
+
+CREATE TABLE continuations (
+    tenant TEXT COLLATE "C" NOT NULL,
+    run_id TEXT COLLATE "C" NOT NULL,
+    next_run_id TEXT NOT NULL,
+    PRIMARY KEY (tenant, run_id)
+);
+
+CREATE TABLE approvals (
+    tenant TEXT COLLATE "C" NOT NULL,
+    approval_id TEXT COLLATE "C" NOT NULL,
+    revision BIGINT NOT NULL,
+    kind TEXT NOT NULL CHECK (kind IN ('action', 'notice')),
+    state TEXT NOT NULL CHECK (state IN ('pending', 'approved', 'rejected', 'expired', 'void', 'acknowledged')),
+    task_id TEXT NOT NULL,
+    run_id TEXT COLLATE "C" NOT NULL,
+    created_at BIGINT NOT NULL,
+    request BYTEA NOT NULL,
+    expires_at BIGINT NOT NULL,
+    context_id TEXT COLLATE "C" NOT NULL,
+    context_version BIGINT NOT NULL,
+    context_paths TEXT NOT NULL,
+    basis BYTEA NOT NULL,
+    decided_by TEXT NOT NULL,
+    decided_at BIGINT NOT NULL,
+    comment TEXT NOT NULL,
+    PRIMARY KEY (tenant, approval_id)
+);
+CREATE INDEX approvals_by_state ON approvals (tenant, state, approval_id);
+CREATE INDEX approvals_by_run ON approvals (tenant, run_id);
+CREATE INDEX approvals_by_context ON approvals (tenant, context_id) WHERE state = 'pending' AND context_id <> '';

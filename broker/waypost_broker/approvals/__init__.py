@@ -1,0 +1,1 @@
+"""What needs a person: held tasks, their exact terms, and the inbox."""

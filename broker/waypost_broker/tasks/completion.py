@@ -1,0 +1,35 @@
+"""Completes a task, and writes its output to its context if the submission asked for that."""
+
+from hashlib import sha256
+
+from msgspec.structs import replace
+
+from waypost.v1 import tasks_pb2 as pb
+from waypost_broker import payloads
+from waypost_broker.config import Limits
+from waypost_broker.contexts import rules
+from waypost_broker.gate.call import Call
+from waypost_broker.schemas.registry import SchemaRegistry
+from waypost_broker.tasks.joint import Joint
+from waypost_broker.tasks.machine import Step
+
+
+async def complete(
+    call: Call, joint: Joint, step: Step, result: pb.TaskEvent, schemas: SchemaRegistry, limits: Limits
+) -> None:
+    """A refusal leaves the step as it was."""
+    task, output, version = step.task, result.output, 0
+    if task.write_output:
+        found, data = await joint.context(task.context_id)
+        context = rules.alive(found, task.context_id)
+        written = payloads.merged(data, output) if task.write_output == pb.OUTPUT_MODE_MERGE else output
+        data, value = payloads.parse(written, "data", limits)
+        await schemas.admit(call, context.schema_id, data, value, "context with the output")
+        detail = payloads.encode({"task_id": task.task_id}).decode()
+        author = task.agent_type if task.flow_version else step.actor
+        context, change = rules.next_version(
+            replace(context, producer_task="", producer=""), data, author, detail
+        )
+        step.change.extend(change)
+        version = context.version
+    step.complete(result, version, sha256(output).hexdigest() if task.record_hashes else "")

@@ -1,0 +1,50 @@
+"""The way in for every new task, whether a caller submits it or a run reaches a node."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple
+
+from waypost.v1.approvals_pb2 import ApprovalPolicy
+from waypost.v1.messages_pb2 import Message
+from waypost_broker import payloads
+from waypost_broker.approvals.holds import Basis, Holds
+from waypost_broker.gate.call import Caller
+from waypost_broker.store.rows import AgentRow
+from waypost_broker.tasks.handoff import Input
+from waypost_broker.tasks.joint import Joint
+from waypost_broker.tasks.machine import Step
+
+
+class Work(NamedTuple):
+    agent: AgentRow
+    given: Input
+    data: bytes
+    """The input as the task's first event keeps it. Empty if it is read from a context."""
+    message: Message | None
+    approval: ApprovalPolicy | None
+    basis: Basis | None = None
+    """What an approval would rest on, if not the whole of the task's own context."""
+    notify_urls: Sequence[str] = ()
+
+
+class Intake:
+    def __init__(self, holds: Holds, open_run: Callable[[Step, Caller, Input], Awaitable[None]]) -> None:
+        self._holds = holds
+        self._open_run = open_run
+
+    async def admit(self, joint: Joint, step: Step, caller: Caller, work: Work) -> None:
+        if work.agent.is_flow:
+            if work.given.data == b"null" and work.message:
+                text = "".join(part.text for part in work.message.parts)
+                work = work._replace(given=Input(payloads.encode({"text": text})))
+            await self._open_run(step, caller, work.given)
+            step.submit(work.given.data, work.message)
+        else:
+            step.submit(work.data, work.message)
+        if work.approval or work.agent.require_approval:
+            basis = work.basis or Basis(step.task.context_id, ((),))
+            policy = work.approval or ApprovalPolicy()
+            await self._holds.hold(
+                joint, step, work.given.data, work.message, policy, basis, work.notify_urls
+            )
+        elif not work.agent.is_flow:
+            joint.arrivals.append((step, work.given, [work.message] if work.message else []))

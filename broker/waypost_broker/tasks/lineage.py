@@ -1,0 +1,121 @@
+"""What a task shares with the one that it was started for: its deadline, its budget and its end."""
+
+import asyncio
+
+from waypost.errors import InvalidTransition, PermissionDenied, TooLarge
+from waypost_broker import checks
+from waypost_broker.background import Background
+from waypost_broker.gate.call import Caller
+from waypost_broker.store.rows import TaskRow
+from waypost_broker.store.store import Store
+from waypost_broker.tasks import views
+from waypost_broker.tasks.joint import Joint
+from waypost_broker.tasks.ledger import Ledger
+from waypost_broker.tasks.machine import CHILDREN_TO_RECALL, HAS_CHILDREN, TERMINAL, Step, cause
+
+MAX_TOKENS = 10**12
+MAX_DEPTH = 16
+
+_AT_ONCE = 256
+_SWEEP_SECONDS = 1
+
+
+def inherit(child: TaskRow, parent: TaskRow) -> None:
+    if parent.depth >= MAX_DEPTH:
+        message = f"Tasks and runs may start one another {MAX_DEPTH} levels deep."
+        raise TooLarge(message, limit="task_depth", maximum=MAX_DEPTH)
+    child.parent_id, child.depth = parent.task_id, parent.depth + 1
+    child.deadline = min(child.deadline, parent.deadline)
+    child.requesters = with_requester(parent, parent.owner)
+    if parent.token_budget:
+        left = max(1, parent.token_budget - parent.tokens)
+        child.token_budget = min(child.token_budget or left, left)
+
+
+def with_requester(task: TaskRow, name: str) -> tuple[str, ...]:
+    """Only people can approve, so only they are kept."""
+    known = task.requesters
+    return (*known, name) if name.startswith("user:") and name not in known else known
+
+
+async def adopt(joint: Joint, caller: Caller, parent_id: str) -> None:
+    """Make the joint's new task a child of one that the caller is working on."""
+    found = await joint.store.get(TaskRow, caller.tenant, checks.text(parent_id, "parent_task_id", 255))
+    parent = views.visible(caller, found, parent_id)
+    if caller.viewer not in (None, parent.agent_type):
+        raise PermissionDenied("Only the agent of a task may start work on its behalf.")
+    if parent.offspring:
+        joint.first.change.confirms.append(parent)
+    else:
+        parent = (await joint.parent(parent_id)).task
+        parent.offspring = parent.offspring or HAS_CHILDREN
+    if not parent.node:
+        raise InvalidTransition(
+            f"The parent task {parent_id} is {parent.state}, and no agent is working on it.",
+            state=parent.state,
+        )
+    inherit(joint.first.task, parent)
+
+
+async def charge(joint: Joint, tokens: int) -> None:
+    """The ledger ends each task that this takes over its budget."""
+    task = joint.first.task
+    while True:
+        task.tokens = min(task.tokens + tokens, 1000 * MAX_TOKENS)
+        if not task.parent_id:
+            return
+        task = (await joint.parent(task.parent_id)).task
+
+
+class Recalls:
+    """Cancels the descendants of a task that did not complete. Its mark stays until that is done."""
+
+    def __init__(self, store: Store, ledger: Ledger) -> None:
+        self._store = store
+        self._ledger = ledger
+        self._background = Background()
+        self._woken = asyncio.Event()
+        ledger.on_step.append(self._notice)
+
+    def start(self) -> None:
+        self._background.repeat(self._sweep, 0.01)
+
+    async def close(self) -> None:
+        await self._background.close()
+
+    def _notice(self, step: Step) -> None:
+        if step.task.offspring == CHILDREN_TO_RECALL:
+            self._woken.set()
+
+    async def _sweep(self) -> None:
+        try:
+            async with asyncio.timeout(_SWEEP_SECONDS):
+                await self._woken.wait()
+        except TimeoutError:
+            pass
+        self._woken.clear()
+        while marked := await self._store.rows(TaskRow, "tasks_to_recall", limit=_AT_ONCE):
+            await asyncio.gather(*map(self._recall_children, marked))
+
+    async def _recall_children(self, parent: TaskRow) -> None:
+        async def recall(step: Step) -> None:
+            recall_child(step, f"The task {parent.task_id}, which it was started for, was given up.")
+
+        async def unmark(step: Step) -> None:
+            step.task.offspring = 0
+
+        scope, after = {"tenant": parent.tenant, "parent_id": parent.task_id, "limit": _AT_ONCE}, ""
+        while children := await self._store.rows(TaskRow, "task_children", after=after, **scope):
+            await asyncio.gather(
+                *(self._ledger.advance_as_broker(child.tenant, child.task_id, recall) for child in children)
+            )
+            after = children[-1].task_id
+        await self._ledger.advance_as_broker(parent.tenant, parent.task_id, unmark)
+
+
+def recall_child(step: Step, why: str) -> None:
+    """A child that has ended may have left children of its own."""
+    if step.task.state not in TERMINAL:
+        step.end("canceled", cause("CANCELED", why))
+    elif step.task.offspring:
+        step.task.offspring = CHILDREN_TO_RECALL

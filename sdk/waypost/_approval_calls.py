@@ -1,0 +1,48 @@
+"""The client's methods for the approvals inbox."""
+
+from collections.abc import AsyncGenerator
+from typing import Literal
+
+from waypost._calls import Calls, Rpc, names
+from waypost._flow_records import Approval, ApprovalPolicy, ApprovalState
+from waypost._reading import enum_number, read
+from waypost.v1 import approvals_pb2 as pb
+
+_LIST = Rpc(pb.DESCRIPTOR, "ListApprovals", pb.ListApprovalsResponse)
+_GET = Rpc(pb.DESCRIPTOR, "GetApproval", pb.Approval)
+_APPROVE = Rpc(pb.DESCRIPTOR, "Approve", pb.Approval)
+_REJECT = Rpc(pb.DESCRIPTOR, "Reject", pb.Approval)
+
+
+def write_policy(policy: ApprovalPolicy | None) -> pb.ApprovalPolicy | None:
+    if policy is None:
+        return None
+    return pb.ApprovalPolicy(
+        description=policy.description,
+        approvers=names(policy.approvers),
+        timeout_seconds=policy.timeout_seconds,
+    )
+
+
+class ApprovalCalls(Calls):
+    def list_approvals(
+        self, *, state: ApprovalState | Literal["all"] = "pending", run_id: str = ""
+    ) -> AsyncGenerator[Approval, None]:
+        """The inbox, oldest first."""
+        number = enum_number(pb.ApprovalState.DESCRIPTOR, None if state == "all" else state)
+        request = pb.ListApprovalsRequest(state=number, all=state == "all", run_id=run_id)
+        return self._list(_LIST, request, "approvals", Approval)
+
+    async def get_approval(self, approval_id: str) -> Approval:
+        """Read exactly what is to be approved."""
+        return read(Approval, await self._call(_GET, pb.GetApprovalRequest(approval_id=approval_id)))
+
+    async def approve(self, approval_id: str, comment: str = "", *, idempotency_key: str = "") -> Approval:
+        """Release the task, or acknowledge a notice. InvalidTransition unless it is pending."""
+        request = pb.ApproveRequest(approval_id=approval_id, comment=comment, idempotency_key=idempotency_key)
+        return read(Approval, await self._call(_APPROVE, request))
+
+    async def reject(self, approval_id: str, comment: str = "", *, idempotency_key: str = "") -> Approval:
+        """End the task as rejected, or acknowledge a notice."""
+        request = pb.RejectRequest(approval_id=approval_id, comment=comment, idempotency_key=idempotency_key)
+        return read(Approval, await self._call(_REJECT, request))

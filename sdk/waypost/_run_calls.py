@@ -1,0 +1,141 @@
+"""The client's methods for runs."""
+
+import math
+import time
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from waypost import _json
+from waypost._calls import Rpc
+from waypost._flow_records import Run, RunExplanation
+from waypost._reading import enum_number, read
+from waypost._records import TaskEvent, TaskState, Webhook
+from waypost._task_calls import LONGEST_POLL_SECONDS, TaskCalls
+from waypost._webhook_calls import write_webhook
+from waypost.v1 import runs_pb2 as pb
+from waypost.v1 import tasks_pb2
+
+_START = Rpc(pb.DESCRIPTOR, "StartRun", pb.Run)
+_GET = Rpc(pb.DESCRIPTOR, "GetRun", pb.Run)
+_LIST = Rpc(pb.DESCRIPTOR, "ListRuns", pb.ListRunsResponse)
+_CANCEL = Rpc(pb.DESCRIPTOR, "CancelRun", pb.Run)
+_EXPLAIN = Rpc(pb.DESCRIPTOR, "ExplainRun", pb.RunExplanation)
+_RETRY_NODE = Rpc(pb.DESCRIPTOR, "RetryNode", pb.Run)
+_SKIP_NODE = Rpc(pb.DESCRIPTOR, "SkipNode", pb.Run)
+_CANCEL_NODE = Rpc(pb.DESCRIPTOR, "CancelNode", pb.Run)
+
+_UNDER_WAY = ("submitted", "working")
+
+
+class RunCalls(TaskCalls):
+    async def start_run(
+        self,
+        flow_id: str,
+        input: Any = None,
+        *,
+        context_id: str = "",
+        wait_seconds: float = 0,
+        deadline_seconds: float = 0,
+        token_budget: int = 0,
+        metadata: dict[str, Any] | None = None,
+        webhook: Webhook | str | None = None,
+        parent_task_id: str | None = None,
+        intent: str = "",
+        idempotency_key: str = "",
+    ) -> Run:
+        """Start a run. It returns at once, or within `wait_seconds` (at most 60) once it ends or pauses."""
+        request = pb.StartRunRequest(
+            flow_id=flow_id,
+            input=b"" if input is None else await self._document(input, input_agent_type=flow_id),
+            context_id=context_id,
+            wait_seconds=wait_seconds,
+            deadline_seconds=deadline_seconds,
+            token_budget=token_budget,
+            metadata=_json.encode_optional(metadata),
+            webhook=write_webhook(webhook),
+            parent_task_id=self._parent(parent_task_id),
+            intent=intent,
+            idempotency_key=idempotency_key,
+        )
+        return read(Run, await self._call(_START, request, wait_seconds))
+
+    async def run_flow(
+        self, flow_id: str, input: Any = None, *, context_id: str = "", idempotency_key: str = ""
+    ) -> Run:
+        """Start a run, and wait until it has ended, in whatever state, or needs a person."""
+        run = await self.start_run(
+            flow_id,
+            input,
+            context_id=context_id,
+            wait_seconds=LONGEST_POLL_SECONDS,
+            idempotency_key=idempotency_key,
+        )
+        return await self.wait_run(run.run_id) if run.state in _UNDER_WAY else run
+
+    async def get_run(self, run_id: str) -> Run:
+        """Read a run with its trace."""
+        return read(Run, await self._call(_GET, pb.GetRunRequest(run_id=run_id)))
+
+    async def wait_run(self, run_id: str, *, timeout: float | None = None) -> Run:
+        """Wait until the run has ended, in whatever state, or needs a person. Else TimeoutError."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while True:
+            seconds = min(max(deadline - time.monotonic(), 0), LONGEST_POLL_SECONDS)
+            run = read(
+                Run, await self._call(_GET, pb.GetRunRequest(run_id=run_id, wait_seconds=seconds), seconds)
+            )
+            if run.state not in _UNDER_WAY:
+                return run
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"run {run_id} is still {run.state} after {timeout} s")
+
+    def list_runs(self, *, flow_id: str = "", state: TaskState | None = None) -> AsyncGenerator[Run, None]:
+        """Runs without their content, newest first."""
+        request = pb.ListRunsRequest(
+            flow_id=flow_id, state=enum_number(tasks_pb2.TaskState.DESCRIPTOR, state)
+        )
+        return self._list(_LIST, request, "runs", Run)
+
+    def watch_run(self, run_id: str, *, after: int = 0) -> AsyncGenerator[TaskEvent, None]:
+        """As `watch_task`. Events of the kind "node" say what becomes of each node."""
+        return self.watch_task(run_id, after=after)
+
+    async def cancel_run(self, run_id: str, reason: str = "", *, idempotency_key: str = "") -> Run:
+        """Cancel a run and all the work under it."""
+        request = pb.CancelRunRequest(run_id=run_id, reason=reason, idempotency_key=idempotency_key)
+        return read(Run, await self._call(_CANCEL, request))
+
+    async def explain_run(self, run_id: str) -> RunExplanation:
+        """What the run is waiting for, or how it ended."""
+        return read(RunExplanation, await self._call(_EXPLAIN, pb.ExplainRunRequest(run_id=run_id)))
+
+    async def retry_node(
+        self, run_id: str, node_id: str, reason: str = "", *, idempotency_key: str = ""
+    ) -> Run:
+        """Start a node again. For a failed run, this returns a new run that goes on from there."""
+        request = pb.RetryNodeRequest(
+            run_id=run_id, node_id=node_id, reason=reason, idempotency_key=idempotency_key
+        )
+        return read(Run, await self._call(_RETRY_NODE, request))
+
+    async def skip_node(
+        self, run_id: str, node_id: str, reason: str = "", *, output: Any = None, idempotency_key: str = ""
+    ) -> Run:
+        """Go on as if the node had completed with `output`. For a failed run, this returns a new one."""
+        request = pb.SkipNodeRequest(
+            run_id=run_id,
+            node_id=node_id,
+            reason=reason,
+            output=b"" if output is None else await self._document(output),
+            idempotency_key=idempotency_key,
+        )
+        return read(Run, await self._call(_SKIP_NODE, request))
+
+    async def cancel_node(
+        self, run_id: str, node_id: str, reason: str = "", *, idempotency_key: str = ""
+    ) -> Run:
+        """Cancel a node's task, which counts as the node's error."""
+        request = pb.CancelNodeRequest(
+            run_id=run_id, node_id=node_id, reason=reason, idempotency_key=idempotency_key
+        )
+        return read(Run, await self._call(_CANCEL_NODE, request))
