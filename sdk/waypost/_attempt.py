@@ -49,7 +49,7 @@ class Attempt:
 
     async def _final_report(self, handler: AsyncHandler) -> dict[str, Any]:
         client, delivery = self.lease.client, self.lease.delivery
-        WORKING_ON.set((client._session, delivery.task_id))
+        WORKING_ON.set(working_on := {client._session: delivery.task_id})
         try:
             output = await handler(Task(self.lease))
         except InputRequired as pause:
@@ -67,6 +67,7 @@ class Attempt:
                 raise
             log.exception("task %s: attempt %d failed", delivery.task_id, delivery.attempt)
             return {"fail": _failure(f"{type(error).__name__}: {error}", permanent=False)}
+        working_on.clear()
         if isinstance(output, Message):
             return {"complete": Completion(message=await client._message(output))}
         if isinstance(output, Reply):

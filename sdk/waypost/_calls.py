@@ -37,8 +37,8 @@ class Rpc(Generic[M]):
 _SCREEN = Rpc(schemas_pb2.DESCRIPTOR, "ScreenSecrets", schemas_pb2.ScreenSecretsResponse)
 
 
-WORKING_ON: ContextVar[tuple[Session, str] | None] = ContextVar("waypost_task", default=None)
-"""Inside a handler: its agent's session, and its task."""
+WORKING_ON: ContextVar[dict[Session, str] | None] = ContextVar("waypost_task", default=None)
+"""In a handler: its task, by its agent's session. Emptied on return, for what the handler left running."""
 
 
 class Calls:
@@ -62,9 +62,7 @@ class Calls:
 
     def _parent(self, given: str | None) -> str:
         """Work that a handler starts through its agent's client is on behalf of its task."""
-        if given is None and (working_on := WORKING_ON.get()) and working_on[0] is self._session:
-            return working_on[1]
-        return given or ""
+        return (WORKING_ON.get() or {}).get(self._session, "") if given is None else given
 
     async def _list(
         self, rpc: Rpc[Any], request: Any, items: str, record: type[R]

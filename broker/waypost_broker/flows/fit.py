@@ -14,7 +14,7 @@ from waypost_broker.flows.problems import Place, Problems
 from waypost_broker.schemas.graph import SchemaGraph
 from waypost_broker.schemas.mapping import Finding, Sources, check_expression, check_fit
 from waypost_broker.schemas.registry import Schema
-from waypost_broker.schemas.shapes import any_item, nearest_field, step_into
+from waypost_broker.schemas.shapes import nearest_field, step_into
 
 
 @dataclass(slots=True)
@@ -89,7 +89,7 @@ class FitCheck:
                 shape = [graph.root]
                 for step in steps if part == "output" else ():
                     inner = step_into(shape, step)
-                    if inner is None and (items := any_item(shape)) is not None:
+                    if inner is None and (items := step_into(shape, 0)) is not None:
                         shape, inner = items, step_into(items, step)
                     if inner is None:
                         message = f"the output has no field {format_path(steps)}{nearest_field(shape, step)}"

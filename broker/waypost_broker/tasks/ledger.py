@@ -81,10 +81,9 @@ class Ledger:
 
     async def _react(self, joint: Joint) -> None:
         seen: dict[Step, int] = {}
-        while steps := [
-            step
-            for step in joint.steps.values()
-            if len(step.content) > seen.get(step, 0) or step.end_if_over_budget()
+        # Budgets come last, so that a run records the output that broke its own.
+        while steps := [step for step in joint.steps.values() if len(step.content) > seen.get(step, 0)] or [
+            step for step in joint.steps.values() if step.end_if_over_budget()
         ]:
             for step in steps:
                 task, news = step.task, step.content[seen.get(step, 0) :]
