@@ -21,7 +21,12 @@ _NUMERAL = re.compile(r"[+-]?[0-9]++(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?")
 
 
 def _context(digits: int, *more_traps: type[decimal.DecimalException]) -> decimal.Context:
-    traps = [decimal.InvalidOperation, decimal.Overflow, decimal.Subnormal, *more_traps]
+    traps: list[type[decimal.DecimalException]] = [
+        decimal.InvalidOperation,
+        decimal.Overflow,
+        decimal.Subnormal,
+        *more_traps,
+    ]
     return decimal.Context(digits, decimal.ROUND_HALF_EVEN, MIN_EXPONENT, MAX_DIGITS - 1, traps=traps)
 
 

@@ -18,7 +18,6 @@ from waypost_broker.expressions.functions import (
     contains,
 )
 from waypost_broker.expressions.limits import Budget, check_size
-from waypost_broker.expressions.patterns import Pattern
 from waypost_broker.expressions.syntax import (
     EACH,
     Calculation,
@@ -31,6 +30,7 @@ from waypost_broker.expressions.syntax import (
     Minus,
     Not,
     Operation,
+    PatternLiteral,
     Selection,
     Step,
     Term,
@@ -47,7 +47,7 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 
 def evaluator(term: Term) -> Evaluator:
     match term:
-        case Literal(value=value):
+        case PatternLiteral(pattern=value) | Literal(value=value):
             return lambda scope, budget: value
         case Lookup():
             return _lookup(term)
@@ -141,7 +141,7 @@ def _selection(term: Selection) -> Evaluator:
             return value
         if not isinstance(value, list):
             return MISSING
-        found = [value]
+        found: list[Any] = [value]
         for path in per_item:
             # An item that lacks the field leaves a null, so that a sum or a search cannot overlook it.
             items = [item for inner in found for item in (inner if isinstance(inner, list) else (None,))]
@@ -197,31 +197,18 @@ def _fallback(term: Call) -> Evaluator:
 def _call(term: Call) -> Evaluator:
     function = FUNCTIONS[term.name]
     arguments = [
-        _pattern(argument)
-        if (term.name, index) == ("matches", 1)
-        else _typed(argument, function.parameter(index), f"{term.name}()")
+        _typed(argument, function.parameter(index), f"{term.name}()")
         for index, argument in enumerate(term.arguments)
     ]
     assert function.apply
     return _applied(function.apply, arguments, term)
 
 
-def _pattern(term: Term) -> Evaluator:
-    if not (isinstance(term, Literal) and isinstance(term.value, str)):
-        raise ExpressionError("the pattern of matches() must be written out as one string", term.column)
-    try:
-        pattern = Pattern(term.value)
-    except ExpressionError as error:
-        error.place(term.column)
-        raise
-    return lambda scope, budget: pattern
-
-
 def _logic(term: Logic) -> Evaluator:
     conditions = [_typed(operand, BOOLEAN, f"`{term.operator}`") for operand in term.operands]
     decisive = term.operator == "or"
 
-    def evaluate(scope: Scope, budget: Budget) -> bool:
+    def evaluate(scope: Scope, budget: Budget) -> Any:
         for condition in conditions:
             if condition(scope, budget) is decisive:
                 return decisive

@@ -6,6 +6,7 @@ from waypost_broker.expressions.errors import ExpressionError, wrong_type
 from waypost_broker.expressions.evaluation import Scope, evaluator, subject_of
 from waypost_broker.expressions.limits import Budget
 from waypost_broker.expressions.parser import parse
+from waypost_broker.expressions.patterns import PatternCompiler
 from waypost_broker.expressions.references import Reference, references
 from waypost_broker.expressions.syntax import Term
 
@@ -37,9 +38,6 @@ class Expression:
         raise wrong_type("a condition", ("boolean",), subject_of(self.tree), value, self.tree.column)
 
 
-def compile_expression(text: str, *, allow_root: bool = False) -> Expression:
-    """Raises ExpressionError.
-
-    `allow_root` admits `$` and `$[0]`, for an expression that is only checked against one schema.
-    """
-    return Expression(text, parse(text, allow_root=allow_root))
+def compile_expression(text: str) -> Expression:
+    """Raises ExpressionError."""
+    return Expression(text, parse(text, PatternCompiler()))

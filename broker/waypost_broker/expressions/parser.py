@@ -6,6 +6,7 @@ from waypost_broker.expressions.errors import ExpressionError
 from waypost_broker.expressions.functions import FUNCTIONS
 from waypost_broker.expressions.lexer import Token, tokens
 from waypost_broker.expressions.limits import MAX_LENGTH, MAX_NESTING, MAX_PATH_STEPS
+from waypost_broker.expressions.patterns import PatternCompiler
 from waypost_broker.expressions.syntax import (
     EACH,
     Calculation,
@@ -18,6 +19,7 @@ from waypost_broker.expressions.syntax import (
     Minus,
     Not,
     Operation,
+    PatternLiteral,
     Selection,
     Step,
     Term,
@@ -27,14 +29,16 @@ from waypost_broker.schemas.wording import shown, suggestion
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in")
 
 
-def parse(text: str, *, allow_root: bool = False) -> Term:
+def parse(text: str, patterns: PatternCompiler, *, allow_root: bool = False) -> Term:
+    """`allow_root` admits `$` and `$[0]`, for an expression that is only checked against one schema."""
     if len(text) > MAX_LENGTH:
         raise ExpressionError(f"the expression is over {MAX_LENGTH} characters", MAX_LENGTH + 1)
-    return _Parser(tokens(text), allow_root).whole()
+    return _Parser(tokens(text), patterns, allow_root).whole()
 
 
 class _Parser:
-    def __init__(self, found: list[Token], allow_root: bool) -> None:
+    def __init__(self, found: list[Token], patterns: PatternCompiler, allow_root: bool) -> None:
+        self._patterns = patterns
         self._ahead = found[::-1]
         self._allow_root = allow_root
         self._nesting = 0
@@ -145,7 +149,18 @@ class _Parser:
         function = FUNCTIONS[name.value]
         if not function.takes(len(arguments)):
             raise ExpressionError(f"wrong number of arguments; write {function.usage}", name.column)
+        if name.value == "matches":
+            arguments = (arguments[0], self._pattern(arguments[1]))
         return Call(name.column, name.value, arguments)
+
+    def _pattern(self, term: Term) -> PatternLiteral:
+        if not (isinstance(term, Literal) and isinstance(term.value, str)):
+            raise ExpressionError("the pattern of matches() must be written out as one string", term.column)
+        try:
+            return PatternLiteral(term.column, term.value, self._patterns.compile(term.value))
+        except ExpressionError as error:
+            error.place(term.column)
+            raise
 
     def _sequence(self, opening: Token, closing: str) -> tuple[Term, ...]:
         terms: list[Term] = []

@@ -9,9 +9,11 @@ from decimal import Decimal
 from typing import Any
 
 from waypost_broker.expressions.errors import ExpressionError
-from waypost_broker.expressions.language import Expression, compile_expression
+from waypost_broker.expressions.language import Expression
 from waypost_broker.expressions.lexer import name_end
 from waypost_broker.expressions.limits import MAX_MAPPING_DEPTH
+from waypost_broker.expressions.parser import parse
+from waypost_broker.expressions.patterns import PatternCompiler
 from waypost_broker.expressions.values import Path, is_unicode
 
 Report = Callable[[Path, str, int], object]
@@ -56,10 +58,15 @@ class Entry:
 class Fields(Rule):
     entries: tuple[Entry, ...]
 
+    @property
+    def builds_list(self) -> bool:
+        """Whether the keys are indexes, such as `[0]`."""
+        return bool(self.entries) and isinstance(self.entries[0].field[0], int)
+
 
 def key_path(key: str) -> Path:
     """The steps of a key such as `address.lines[0]` or `["a.b"]`. Any other key is one name."""
-    text = key if key.startswith('["') else f".{key}"
+    text = key if key.startswith("[") else f".{key}"
     steps: list[str | int] = []
     position = 0
     while position < len(text):
@@ -78,6 +85,7 @@ class RuleReader:
     def __init__(self, report: Report, allow_root: bool) -> None:
         self._report = report
         self._allow_root = allow_root
+        self._patterns = PatternCompiler()
 
     def read(self, written: Any, location: Path = (), depth: int = 0) -> Rule:
         try:
@@ -105,7 +113,7 @@ class RuleReader:
     def _computed(self, text: Any, location: Path) -> Computed:
         if not isinstance(text, str):
             raise ExpressionError("`expr` must be a string that holds an expression")
-        return Computed(location, compile_expression(text, allow_root=self._allow_root))
+        return Computed(location, Expression(text, parse(text, self._patterns, allow_root=self._allow_root)))
 
     def _fields(self, written: dict[Any, Any], location: Path, depth: int) -> Fields:
         _check_keys(written)

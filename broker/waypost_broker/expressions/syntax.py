@@ -4,6 +4,7 @@ import enum
 from dataclasses import dataclass, field
 from typing import Any, Final
 
+from waypost_broker.expressions.patterns import Pattern
 from waypost_broker.expressions.values import Path
 
 
@@ -25,6 +26,11 @@ class Term:
 @dataclass(frozen=True, slots=True)
 class Literal(Term):
     value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class PatternLiteral(Literal):
+    pattern: Pattern = field(compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -77,7 +77,8 @@ class _FitCheck:
         elif _is_constant(rule):
             yield from self._constant(rule, place)
         elif isinstance(rule, Fields | Items):
-            container, types = "object" if isinstance(rule, Fields) else "array", common_types(place.shape)
+            container = "array" if isinstance(rule, Items) or rule.builds_list else "object"
+            types = common_types(place.shape)
             if container not in types:
                 violation = mismatch(container, type_names(types), field_name(place.path))
                 yield Finding("type-mismatch", rule.location, violation.message, 0, violation)
@@ -128,7 +129,9 @@ class _FitCheck:
     def _constant(self, rule: Rule, place: _Place) -> Iterator[Finding]:
         if not (self._target and place.shape):
             return
-        value = _with_floats(rule.value if isinstance(rule, Constant) else Mapping(rule).evaluate({}.get))
+        value = _with_floats(
+            rule.value if isinstance(rule, Constant) else Mapping(rule).evaluate(lambda name: None)
+        )
         if violations := explain(self._target, place.shape, value, place.path):
             excused = set(self._excused_absences(value, place))
             for violation in violations:

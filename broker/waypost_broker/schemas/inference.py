@@ -42,7 +42,7 @@ from waypost_broker.schemas.shapes import (
     without_null,
 )
 from waypost_broker.schemas.validation import Violation
-from waypost_broker.schemas.wording import Path, abridged, field_name, type_names
+from waypost_broker.schemas.wording import MAX_REPORTED, Path, abridged, field_name, type_names
 
 
 class Sources:
@@ -76,7 +76,7 @@ def check_expression(sources: Sources, expression: Expression, wanted_type: str 
     """Paths that the sources lack, and operands or a result that can never have the type needed."""
     inference = Inference(sources, expression)
     inference.expect(expression.tree, (wanted_type.replace("integer", "number"),) if wanted_type else ())
-    return inference.findings
+    return inference.findings[:MAX_REPORTED]
 
 
 class Inference:
@@ -124,6 +124,8 @@ class Inference:
     def _follow(self, shape: Shape, steps: tuple[Step, ...], trail: tuple[Step, ...], column: int) -> Shape:
         for step in steps:
             inner = step_into(shape, -1 if step is EACH else step)
+            if inner is None and len(self.findings) >= MAX_REPORTED:
+                return []
             if inner is None:
                 advice = "" if step is EACH else nearest_field(shape, step)
                 message = f"the source has no field {_written((*trail, *steps))}{advice}"
@@ -143,6 +145,11 @@ class Inference:
         match call.name:
             case "if":
                 return either(shapes[1:])
+            case "default" if call.arguments[1] == ListOf(0, ()) and kinds_of(shapes[0]) - {"null"} == {
+                "array"
+            }:
+                # An empty list has no items to blur what is known of the others.
+                return without_null(shapes[0])
             case "default":
                 return either([without_null(shapes[0]), shapes[1]])
             case "first" | "last":
@@ -189,7 +196,7 @@ class Inference:
     def _demand(self, shape: Shape, kinds: Collection[str], column: int) -> Shape:
         """The shape, or after a mismatch anything, so that one mistake is reported once."""
         types = common_types(shape)
-        if not kinds or types == ALL_TYPES or not kinds_of(shape).isdisjoint(kinds):
+        if not kinds or not types or types == ALL_TYPES or not kinds_of(shape).isdisjoint(kinds):
             return shape
         self._add("type-mismatch", mismatch(type_names(types), type_names(kinds)), column)
         return []

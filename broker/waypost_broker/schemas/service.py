@@ -86,7 +86,9 @@ class SchemaService:
             source = await self._named(call, request.source_schema_id, "source_schema_id")
             _, mapping = payloads.parse(request.mapping, "mapping", self._limits)
             if not isinstance(mapping, dict):
-                raise checks.invalid("mapping", "must be an object from target field to source path")
+                raise checks.invalid(
+                    "mapping", "must be an object from target field to expression or constant"
+                )
             violations = await asyncio.to_thread(
                 check_mapping, source.json_schema, schema.json_schema, mapping
             )
