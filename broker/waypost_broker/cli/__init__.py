@@ -7,7 +7,22 @@ import typer
 
 from waypost._version import __version__
 from waypost.errors import WaypostError
-from waypost_broker.cli import agents, audit, broker, contexts, credentials, schemas, skills, tasks, webhooks
+from waypost_broker.cli import (
+    agents,
+    approvals,
+    audit,
+    broker,
+    contexts,
+    credentials,
+    flows,
+    runs,
+    schemas,
+    skills,
+    tasks,
+    trials,
+    users,
+    webhooks,
+)
 from waypost_broker.cli.printing import print_refusal
 
 app = typer.Typer(
@@ -25,6 +40,11 @@ app.add_typer(skills.commands, name="skills")
 app.add_typer(schemas.commands, name="schemas")
 app.add_typer(contexts.commands, name="contexts")
 app.add_typer(tasks.commands, name="tasks")
+app.add_typer(flows.commands, name="flows")
+flows.commands.add_typer(trials.commands)
+app.add_typer(runs.commands, name="runs")
+app.add_typer(approvals.commands, name="approvals")
+app.add_typer(users.commands, name="users")
 app.add_typer(webhooks.commands, name="webhooks")
 app.add_typer(audit.commands, name="audit")
 

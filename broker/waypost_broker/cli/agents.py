@@ -41,6 +41,9 @@ async def register(
     require_signatures: Annotated[
         bool, Option("--require-signatures", help="Take work only from signed calls.")
     ] = False,
+    require_approval: Annotated[
+        bool, Option("--require-approval", help="Hold each of its tasks until a person has approved it.")
+    ] = False,
     allow_repeated_message_ids: Annotated[
         bool, Option("--allow-repeated-message-ids", help="A message id seen before starts new work.")
     ] = False,
@@ -65,6 +68,7 @@ async def register(
         input_modes=input_mode,
         output_modes=output_mode,
         require_signatures=require_signatures,
+        require_approval=require_approval,
         allow_repeated_message_ids=allow_repeated_message_ids,
         supported_schemas=accepts,
         output_schema=output_schema,

@@ -117,9 +117,9 @@ async def revoke(link: Link, out: Printer, credential_id: str) -> None:
 async def create(
     link: Link,
     out: Printer,
-    kind: Literal["agent", "admin", "enrolment"],
+    kind: Literal["agent", "admin", "user", "enrolment"],
     principal: Annotated[
-        str, typer.Argument(help="The agent type, or user:NAME for an admin. Optional for enrolment.")
+        str, typer.Argument(help="The agent type, or user:NAME for an admin or user. Optional for enrolment.")
     ] = "",
     ttl_seconds: Lifetime = 0,
 ) -> None:

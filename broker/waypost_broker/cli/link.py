@@ -21,6 +21,13 @@ _RPCS: dict[Any, Rpc[Any]] = {
 }
 
 
+def no_broker(address: str, cause: Unavailable) -> Unavailable:
+    return Unavailable(
+        f"No broker answers at {address}. Start one with `waypost serve`, or check the gRPC "
+        f"--address and, for TLS, --ca-file. ({cause.message})"
+    )
+
+
 class Link(Client):
     """The SDK's client at the level of protobuf messages, where user JSON is still its exact bytes."""
 
@@ -38,10 +45,7 @@ class Link(Client):
             async with connect(target):
                 pass
         except Unavailable as error:
-            raise Unavailable(
-                f"No broker answers at {target.address}. Start one with `waypost serve`, or check the gRPC "
-                f"--address and, for TLS, --ca-file. ({error.message})"
-            ) from None
+            raise no_broker(target.address, error) from None
         except Unauthenticated as error:
             error.message += advice
             raise

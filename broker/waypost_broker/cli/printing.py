@@ -1,7 +1,9 @@
 """Prints results for a person or, with --json, in the shape that REST gives them."""
 
+import json
 import re
 import sys
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,10 +12,13 @@ from google.protobuf.message import Message
 
 from waypost.errors import WaypostError
 from waypost_broker import protojson
+from waypost_broker.cli.wording import count_problems, describe_problem
 
 # Control characters drive the terminal, and directional overrides reorder what it shows.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_NOT_PLAIN = re.compile("[^\n -~]")
 _UNWRAPPED_WIDTH = 1_000_000
+_LABEL_WIDTH = 8
 
 
 class Printer:
@@ -25,8 +30,7 @@ class Printer:
         if self.as_json:
             print_json(protojson.encode(message))
         else:
-            fields = protojson.to_plain(message).items()
-            _print_table([], [(name, _block(value)) for name, value in fields if value != []])
+            print_fields(protojson.to_plain(message))
 
     def listing(self, message: Message, field: str, columns: Sequence[str]) -> None:
         """The items of a repeated field, one to a row."""
@@ -60,6 +64,21 @@ def print_words(*words: Any) -> None:
     print("  ".join(filter(None, map(_inline, words))), flush=True)
 
 
+def print_fields(fields: Mapping[str, Any]) -> None:
+    _print_table([], [(name, _block(value)) for name, value in fields.items() if value != []])
+
+
+def print_detail(label: str, value: Any) -> None:
+    """An indented line under a heading, if there is anything to say."""
+    if text := _inline(value):
+        print(f"  {label:<{_LABEL_WIDTH}}  {text}", flush=True)
+
+
+def print_document(document: bytes) -> None:
+    """All of it, as indented JSON of the same value, with escapes for characters that cannot be seen."""
+    print(_NOT_PLAIN.sub(_visible, msgspec.json.format(document, indent=2).decode()), flush=True)
+
+
 def print_note(text: str) -> None:
     print(_printable(text), file=sys.stderr)
 
@@ -72,7 +91,11 @@ def print_rows(items: Sequence[Mapping[str, Any]], columns: Sequence[str], if_em
 
 
 def print_refusal(error: WaypostError) -> None:
-    print_note(f"{error.reason}: {error.message}")
+    problems = error.details.get("problems", ())
+    # The broker's message would repeat the first few problems.
+    print_note(f"{error.reason}: {count_problems(problems) if problems else error.message}")
+    for problem in problems:
+        print_note(f"  {describe_problem(problem)}")
     for violation in error.details.get("violations", ()):
         print_note(f"  {violation['field']}: {violation['message']}")
     if error.http_status >= 500 and error.trace_id:
@@ -81,6 +104,11 @@ def print_refusal(error: WaypostError) -> None:
 
 def _printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _visible(found: re.Match[str]) -> str:
+    is_unseen = unicodedata.category(found[0])[0] in "CZ"
+    return json.dumps(found[0])[1:-1] if is_unseen else found[0]
 
 
 def _inline(value: Any) -> str:

@@ -1,6 +1,7 @@
 """What the commands that call a broker share: their connection options and their arguments' forms."""
 
 import asyncio
+import functools
 import inspect
 import os
 import sys
@@ -14,6 +15,7 @@ from google.protobuf.message import Message
 from waypost.errors import InvalidRequest, WaypostError
 from waypost_broker import protojson
 from waypost_broker.cli.link import Link
+from waypost_broker.cli.plain_link import PlainLink
 from waypost_broker.cli.printing import Printer
 from waypost_broker.config import Storage
 
@@ -22,6 +24,10 @@ Command = Callable[..., Awaitable[bool | None]]
 
 JSON_FORMS = "JSON text, @FILE, or - for standard input."
 DEFAULT_LIMIT = 1000
+NEEDS_A_PERSON = 3
+"""The exit status when nothing has failed, but someone has to look."""
+
+_CREDENTIAL_OPTIONS = ("token", "key_file", "dev_user", "data_dir")
 _DEFAULT_DATA_DIR = Path(Storage().data_dir)
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as REST gives it.")]
@@ -29,6 +35,7 @@ Limit = Annotated[int, typer.Option(min=1, help="The most items to list.")]
 Intent = Annotated[str, typer.Option(help="Why the call is made, such as data_enrichment.")]
 IdempotencyKey = Annotated[str, typer.Option(help="Repeating the command with this key has no new effect.")]
 Metadata = Annotated[str, typer.Option(help=f"An object of labels: {JSON_FORMS}")]
+Reason = Annotated[str, typer.Option(help="Why, for the record.")]
 Lifetime = Annotated[float, typer.Option(help="It expires this long from now.")]
 
 
@@ -36,16 +43,20 @@ def group(help_text: str) -> typer.Typer:
     return typer.Typer(help=help_text, no_args_is_help=True)
 
 
-def remote(commands: typer.Typer, name: str | None = None, **parsing: Any) -> Callable[[Command], Command]:
+def remote(
+    commands: typer.Typer, name: str | None = None, *, anonymous: bool = False, **parsing: Any
+) -> Callable[[Command], Command]:
     """Adds a command to the group, with the options of `_connected` after its own."""
 
     def add(command: Command) -> Command:
         own = list(inspect.signature(command).parameters.values())[2:]
-        shared = list(inspect.signature(_connected).parameters.values())[1:]
+        shared = list(inspect.signature(_connected).parameters.values())[2:]
+        if anonymous:
+            shared = [parameter for parameter in shared if parameter.name not in _CREDENTIAL_OPTIONS]
 
         def run(**arguments: Any) -> None:
             options = {parameter.name: arguments.pop(parameter.name) for parameter in shared}
-            if not asyncio.run(_connected(lambda link, out: command(link, out, **arguments), **options)):
+            if not asyncio.run(_connected(functools.partial(command, **arguments), anonymous, **options)):
                 raise typer.Exit(1)
 
         run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
@@ -58,6 +69,7 @@ def remote(commands: typer.Typer, name: str | None = None, **parsing: Any) -> Ca
 
 async def _connected(
     command: Command,
+    anonymous: bool,
     *,
     as_json: AsJson = False,
     address: Annotated[
@@ -67,6 +79,9 @@ async def _connected(
     key_file: Annotated[
         Path | None, typer.Option(help="A private key to sign with. Else WAYPOST_KEY_FILE.")
     ] = None,
+    dev_user: Annotated[
+        str, typer.Option(help="Be user:NAME, with no credential, to a broker that runs with --dev.")
+    ] = "",
     tls: Annotated[bool, typer.Option("--tls", help="Use TLS, trusting the public authorities.")] = False,
     ca_file: Annotated[
         Path | None, typer.Option(help="Use TLS, trusting these authorities. Else WAYPOST_CA_FILE.")
@@ -77,7 +92,14 @@ async def _connected(
 ) -> bool:
     out = Printer(as_json)
     try:
-        async with Link(address, key=key_file, token=token, tls=tls, ca_file=ca_file) as link:
+        if dev_user and (token or key_file):
+            raise InvalidRequest("--dev-user does not go with --token or --key-file.")
+        link = (
+            PlainLink(address, dev_user=dev_user, tls=tls, ca_file=ca_file)
+            if anonymous or dev_user
+            else Link(address, key=key_file, token=token, tls=tls, ca_file=ca_file)
+        )
+        async with link:
             await link.open(data_dir.expanduser() / "admin.token")
             return await command(link, out) is not False
     except WaypostError as error:

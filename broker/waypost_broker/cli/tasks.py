@@ -1,14 +1,13 @@
 """The commands for tasks."""
 
-from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from waypost.errors import InvalidRequest
-from waypost.v1 import messages_pb2
+from waypost.v1 import approvals_pb2, messages_pb2
 from waypost.v1 import tasks_pb2 as pb
-from waypost_broker import protojson
+from waypost_broker.cli.events import summary, watch_task
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.printing import Printer, print_json
 from waypost_broker.cli.remote import (
@@ -18,6 +17,7 @@ from waypost_broker.cli.remote import (
     Intent,
     Limit,
     Metadata,
+    Reason,
     group,
     read_json,
     remote,
@@ -49,6 +49,13 @@ async def submit(
     write_output: _WriteOutput = "",
     deadline_seconds: _Deadline = 0,
     max_attempts: _MaxAttempts = 0,
+    token_budget: Annotated[int, Option(help="It fails once agents report more tokens than this.")] = 0,
+    approval: Annotated[
+        bool, Option("--approval", help="Hold it for a person's approval. The next three imply this.")
+    ] = False,
+    approval_description: Annotated[str, Option(help="What the approver is asked.")] = "",
+    approver: Annotated[list[str] | None, Option(help="Who may decide, as user:NAME. Repeatable.")] = None,
+    approval_timeout_seconds: Annotated[float, Option(help="How long the approvers have.")] = 0,
     metadata: Metadata = "",
     intent: Intent = "",
     idempotency_key: IdempotencyKey = "",
@@ -57,6 +64,9 @@ async def submit(
     """Queue a task with an input, a context or a message."""
     if (skill or tag or query) and not input and _is_input(agent_type):
         agent_type, input = "", agent_type
+    policy = approvals_pb2.ApprovalPolicy(
+        description=approval_description, approvers=approver, timeout_seconds=approval_timeout_seconds
+    )
     request = pb.SubmitTaskRequest(
         agent_type=agent_type,
         skill=skill,
@@ -68,6 +78,8 @@ async def submit(
         message=_message(message),
         deadline_seconds=deadline_seconds,
         max_attempts=max_attempts,
+        token_budget=token_budget,
+        approval=policy if approval or policy.ListFields() else None,
         metadata=read_json(metadata),
         intent=intent,
         idempotency_key=idempotency_key,
@@ -75,7 +87,7 @@ async def submit(
     set_word(request, "write_output", write_output, "--write-output")
     task = await link.call(request)
     if watch:
-        return await _watch_one(link, out, task.task_id, after=0)
+        return await watch_task(link, out, task.task_id, after=0)
     out.record(task)
     return True
 
@@ -140,9 +152,7 @@ async def list_tasks(
 
 
 @remote(commands)
-async def cancel(
-    link: Link, out: Printer, task_id: str, reason: Annotated[str, Option(help="Why, for the record.")] = ""
-) -> None:
+async def cancel(link: Link, out: Printer, task_id: str, reason: Reason = "") -> None:
     """Cancel a task."""
     out.record(await link.call(pb.CancelTaskRequest(task_id=task_id, reason=reason)))
 
@@ -177,23 +187,14 @@ async def watch(
     if task_id and (agent or context or from_start or cursor):
         raise InvalidRequest("--agent, --context, --from-start and --cursor do not go with a task id.")
     if task_id:
-        return await _watch_one(link, out, task_id, after)
+        return await watch_task(link, out, task_id, after)
     if after:
         raise InvalidRequest("--after needs a task id.")
     request = pb.WatchTasksRequest(agent_type=agent, context_id=context, cursor=cursor, from_start=from_start)
     async for place in link.follow(request, place="cursor", resume_at="cursor"):
         if out.as_json or place.HasField("event"):
-            out.line(place, *_summary(place.event))
+            out.line(place, *summary(place.event))
     return True
-
-
-async def _watch_one(link: Link, out: Printer, task_id: str, after: int) -> bool:
-    request = pb.WatchTaskRequest(task_id=task_id, after=after)
-    async for event in link.follow(request, place="number", resume_at="after"):
-        out.line(event, *_summary(event))
-    # The last event may lie before `after`, so the stream does not always tell the outcome.
-    task = await link.call(pb.GetTaskRequest(task_id=task_id))
-    return bool(task.state == pb.TASK_STATE_COMPLETED)
 
 
 def _is_input(argument: str) -> bool:
@@ -205,15 +206,3 @@ def _message(text: str, data: bytes = b"") -> messages_pb2.Message | None:
     parts = [messages_pb2.Part(text=text)] if text else []
     parts += [messages_pb2.Part(data=data)] if data else []
     return messages_pb2.Message(parts=parts) if parts else None
-
-
-def _summary(event: pb.TaskEvent) -> Iterator[Any]:
-    facts = protojson.to_plain(event)
-    yield from (facts.get("created_at"), event.task_id, f"#{event.number}")
-    yield facts.get("state" if event.kind == pb.TASK_EVENT_KIND_STATE else "kind")
-    yield event.chunk.artifact.name or event.chunk.artifact.artifact_id
-    for part in (*event.message.parts, *event.chunk.artifact.parts):
-        yield part.text or part.url or protojson.to_plain(part).get("data", f"({len(part.raw)} bytes)")
-    yield facts.get("output")
-    if event.HasField("error"):
-        yield f"{event.error.reason}: {event.error.message}"

@@ -1,7 +1,9 @@
 """How a scenario gets its cast, tells what happens, and checks it."""
 
+import contextlib
 import textwrap
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import Any
 
 import waypost
 from waypost.errors import WaypostError
@@ -23,9 +25,27 @@ async def enrol(broker: Broker, agent_type: str) -> waypost.PrivateKey:
     return key
 
 
+@contextlib.asynccontextmanager
+async def staffed(
+    handlers: Mapping[waypost.Agent, Callable[[waypost.Task], Awaitable[Any]]],
+) -> AsyncIterator[None]:
+    """Each agent works with its handler until the block ends."""
+    async with contextlib.AsyncExitStack() as working:
+        for agent, handler in handlers.items():
+            agent.handler(handler)
+            await working.enter_async_context(agent)
+        yield
+
+
+def path_of(run: waypost.Run | waypost.Simulation) -> list[str]:
+    return [node.node_id for node in run.node_trace if node.state == "completed"]
+
+
 def say(speaker: str, text: str) -> None:
     label = f"   {speaker:<{_SPEAKER_WIDTH}}"
-    print(textwrap.fill(text, _WIDTH, initial_indent=label, subsequent_indent=" " * len(label)), flush=True)
+    indents: dict[str, Any] = {"initial_indent": label, "subsequent_indent": " " * len(label)}
+    # A path or an id stays whole, so that it can be copied.
+    print(textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False, **indents), flush=True)
 
 
 def expect(got: object, wanted: object, what: str) -> None:

@@ -1,0 +1,85 @@
+"""The commands for people's accounts."""
+
+from typing import Annotated
+
+from typer import Option
+
+from waypost.errors import AlreadyExists, InvalidRequest, NotFound
+from waypost.v1 import users_pb2 as pb
+from waypost_broker.cli.link import Link
+from waypost_broker.cli.passwords import read_password
+from waypost_broker.cli.printing import Printer
+from waypost_broker.cli.remote import DEFAULT_LIMIT, Limit, group, remote
+
+commands = group("Keep people's accounts, and sign in. A password comes from a prompt or standard input.")
+
+
+@remote(commands)
+async def add(
+    link: Link,
+    out: Printer,
+    name: str,
+    role: Annotated[list[str], Option(help="approver or admin. Repeatable.")],
+    no_password: Annotated[
+        bool, Option("--no-password", help="The user will need a token from `tokens create user`.")
+    ] = False,
+) -> None:
+    """Add a user, and ask for their password."""
+    password = "" if no_password else read_password(is_new=True)
+    # The broker has one call for adding and changing, so a name that is taken would lose its password.
+    if await _exists(link, name):
+        raise AlreadyExists(f"There is a user {name} already. `waypost users set` changes one.")
+    out.record(await link.call(pb.SaveUserRequest(name=name, roles=role, password=password)))
+
+
+@remote(commands, "set")
+async def change(
+    link: Link,
+    out: Printer,
+    name: str,
+    role: Annotated[
+        list[str] | None, Option(help="approver or admin, in place of their roles. Repeatable.")
+    ] = None,
+    new_password: Annotated[bool, Option("--new-password", help="Ask for a new password.")] = False,
+) -> None:
+    """Change a user's roles or password, which revokes their tokens."""
+    if not (role or new_password):
+        raise InvalidRequest("Give --role or --new-password.")
+    password = read_password(is_new=True) if new_password else ""
+    await _change(link, out, pb.SaveUserRequest(name=name, roles=role, password=password))
+
+
+@remote(commands, "list")
+async def list_users(link: Link, out: Printer, limit: Limit = DEFAULT_LIMIT) -> None:
+    """List the users."""
+    page = await link.collect(pb.ListUsersRequest(), "users", limit)
+    out.listing(page, "users", ("name", "roles", "disabled", "has_password", "created_at"))
+
+
+@remote(commands)
+async def disable(link: Link, out: Printer, name: str) -> None:
+    """Shut a user out, and revoke their tokens."""
+    await _change(link, out, pb.SaveUserRequest(name=name, disabled=True))
+
+
+@remote(commands)
+async def enable(link: Link, out: Printer, name: str) -> None:
+    """Let a disabled user sign in again."""
+    await _change(link, out, pb.SaveUserRequest(name=name, disabled=False))
+
+
+@remote(commands, "sign-in", anonymous=True)
+async def sign_in(link: Link, out: Printer, name: str) -> None:
+    """Trade a password for a token that lasts 12 hours, and print it. No other credential is needed."""
+    made = await link.call(pb.SignInRequest(name=name, password=read_password(is_new=False)))
+    out.line(made, made.token)
+
+
+async def _change(link: Link, out: Printer, request: pb.SaveUserRequest) -> None:
+    if not await _exists(link, request.name):
+        raise NotFound(f"There is no user {request.name}. `waypost users add` makes one.")
+    out.record(await link.call(request))
+
+
+async def _exists(link: Link, name: str) -> bool:
+    return name.strip().lower().removeprefix("user:") in [user.name async for user in link.list_users()]
