@@ -178,8 +178,3 @@ class Config(_Section, frozen=True):
     @property
     def all_intents(self) -> dict[str, Intent]:
         return dict(sorted((_BUILT_IN_INTENTS | self.intents).items()))
-
-    @property
-    def grants(self) -> list[str]:
-        """What an administrator can grant to an agent."""
-        return [f"intent:{name}" for name in self.all_intents]

@@ -132,6 +132,10 @@ def names(given: Sequence[str] | None) -> Sequence[str]:
     return [given] if given and isinstance(given, str) else given or ()
 
 
+def scope_text(scopes: Sequence[str] | None) -> str | None:
+    return None if scopes is None else " ".join(names(scopes))
+
+
 def emptied(**settings: object) -> list[str]:
     """The settings that were given as empty, which protobuf cannot tell from those left out."""
     return [name for name, value in settings.items() if value is not None and not value]

@@ -207,6 +207,7 @@ class Caller:
     roles: tuple[str, ...]
     grants: tuple[str, ...]
     credential_id: str
+    scopes: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,6 +219,7 @@ class User:
     disabled: bool
     has_password: bool
     created_at: datetime
+    grants: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -264,6 +266,8 @@ class TaskInfo:
     approval_id: str
     reported_tokens: int
     token_budget: int
+    end_user: str
+    scopes: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,11 +2,11 @@
 
 import math
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
 from waypost import _json
-from waypost._calls import Rpc
+from waypost._calls import Rpc, scope_text
 from waypost._flow_records import Run, RunExplanation
 from waypost._reading import enum_number, read
 from waypost._records import TaskEvent, TaskState, Webhook
@@ -40,6 +40,7 @@ class RunCalls(TaskCalls):
         metadata: dict[str, Any] | None = None,
         webhook: Webhook | str | None = None,
         parent_task_id: str | None = None,
+        scopes: Sequence[str] | None = None,
         intent: str = "",
         idempotency_key: str = "",
     ) -> Run:
@@ -54,6 +55,7 @@ class RunCalls(TaskCalls):
             metadata=_json.encode_optional(metadata),
             webhook=write_webhook(webhook),
             parent_task_id=self._parent(parent_task_id),
+            scope=scope_text(scopes),
             intent=intent,
             idempotency_key=idempotency_key,
         )

@@ -46,6 +46,10 @@ class _Facts:
         self.token_budget: int = delivery.token_budget
         """0 is no limit."""
         self.approval_id: str = delivery.approval_id
+        self.end_user: str = delivery.end_user
+        """The person that the work at the top of its chain was started by, as "user:NAME"."""
+        self.scopes: tuple[str, ...] = tuple(delivery.scopes)
+        """What it may do in that person's name. "*" is every scope."""
 
     @property
     def deadline(self) -> datetime:

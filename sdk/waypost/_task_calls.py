@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from waypost import _json
 from waypost._approval_calls import write_policy
-from waypost._calls import Calls, Rpc, names
+from waypost._calls import Calls, Rpc, names, scope_text
 from waypost._content import Content, Message
 from waypost._flow_records import ApprovalPolicy
 from waypost._reading import enum_number, read
@@ -50,6 +50,7 @@ class TaskCalls(Calls):
         accepted_output_modes: Sequence[str] = (),
         webhook: Webhook | str | None = None,
         parent_task_id: str | None = None,
+        scopes: Sequence[str] | None = None,
         token_budget: int = 0,
         approval: ApprovalPolicy | None = None,
         intent: str = "",
@@ -80,6 +81,7 @@ class TaskCalls(Calls):
             accepted_output_modes=names(accepted_output_modes),
             webhook=write_webhook(webhook),
             parent_task_id=self._parent(parent_task_id),
+            scope=scope_text(scopes),
             token_budget=token_budget,
             approval=write_policy(approval),
             intent=intent,
@@ -97,6 +99,7 @@ class TaskCalls(Calls):
         deadline_seconds: float = 60,
         max_attempts: int = 0,
         parent_task_id: str | None = None,
+        scopes: Sequence[str] | None = None,
         intent: str = "",
         idempotency_key: str = "",
     ) -> Execution:
@@ -109,6 +112,7 @@ class TaskCalls(Calls):
             deadline_seconds=deadline_seconds,
             max_attempts=max_attempts,
             parent_task_id=self._parent(parent_task_id),
+            scope=scope_text(scopes),
             intent=intent,
             idempotency_key=idempotency_key,
         )

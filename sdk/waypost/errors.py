@@ -109,6 +109,12 @@ class PermissionDenied(WaypostError):
     grpc_code = StatusCode.PERMISSION_DENIED
 
 
+class Frozen(PermissionDenied):
+    """An operator has frozen the tool or the agent."""
+
+    reason = "FROZEN"
+
+
 class NotFound(WaypostError):
     """It is not there, or not visible to this caller."""
 
@@ -257,6 +263,27 @@ class TaskFailed(WaypostError):
     reason = "TASK_FAILED"
     http_status = 424
     grpc_code = StatusCode.FAILED_PRECONDITION
+
+
+class ToolFailed(WaypostError):
+    """The tool's server answered with an error."""
+
+    reason = "TOOL_FAILED"
+    http_status = 424
+    grpc_code = StatusCode.FAILED_PRECONDITION
+
+
+class ToolUnavailable(ToolFailed):
+    """The request did not reach the tool, so it had no effect."""
+
+    reason = "TOOL_UNAVAILABLE"
+    retryable = True
+
+
+class OutcomeUnknown(ToolFailed):
+    """The request was sent and got no answer, so it may have taken effect."""
+
+    reason = "OUTCOME_UNKNOWN"
 
 
 class TooEarly(WaypostError):

@@ -65,7 +65,7 @@ class CardReader:
             return None
         if request.endpoint or "endpoint" in request.clear or (request.card and request.card_url):
             raise InvalidRequest("Give only one of `endpoint`, `card` and `card_url`.")
-        if call.caller.role == "agent":
+        if not (call.caller.is_admin or "enrolment" in call.caller.roles):
             raise PermissionDenied("Only an administrator may set card or card_url.")
         private = call.caller.is_admin or self._config.http_agents.allow_private_endpoints
         source, url, token = request.card, request.card_url, request.endpoint_token

@@ -7,9 +7,10 @@ from waypost.v1 import credentials_pb2 as pb
 from waypost_broker import checks, clock
 from waypost_broker.agents import keys
 from waypost_broker.agents.registry import find_agent
+from waypost_broker.gate import grants
 from waypost_broker.gate.call import BROKER, DEFAULT_TENANT, Call
 from waypost_broker.store.change import Conflict
-from waypost_broker.store.rows import AgentRow, CredentialRow, UserRow
+from waypost_broker.store.rows import CredentialRow, UserRow
 from waypost_broker.store.store import Store
 
 _KINDS = {
@@ -115,12 +116,12 @@ class CredentialService:
 
     async def get_caller(self, call: Call, request: pb.GetCallerRequest) -> pb.Caller:
         caller = call.caller
-        agent = await self._store.cached(AgentRow, caller.tenant, caller.name)
         return pb.Caller(
             principal=caller.name,
             tenant=caller.tenant,
-            roles=[caller.role],
-            grants=agent.grants if agent else (),
+            roles=sorted(caller.roles),
+            grants=() if caller.is_admin else await grants.held_by(self._store, caller),
+            scopes=await grants.own_scopes(self._store, caller),
             credential_id=caller.credential_id,
         )
 

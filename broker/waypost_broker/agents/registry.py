@@ -11,6 +11,7 @@ from waypost.v1 import agents_pb2 as pb
 from waypost_broker import checks, clock, payloads
 from waypost_broker.agents import cards, keys, media, skills
 from waypost_broker.config import Config
+from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call, Caller
 from waypost_broker.gate.tethers import check_usable
 from waypost_broker.outbound.addresses import check_url, origin
@@ -78,7 +79,7 @@ class AgentService:
             card.fill(request)
         caller = call.caller
         agent_type = checks.name(request.agent_type or (card.slug() if card else ""), "agent_type")
-        if caller.role == "agent" and caller.name != agent_type:
+        if caller.roles.isdisjoint(("admin", "enrolment")) and caller.name != agent_type:
             raise PermissionDenied("Registering another agent takes an administrator or an enrolment token.")
         values = await self._values(call, request)
         given = {field: values[field] for field in checks.given(request, _FIELDS)}
@@ -140,10 +141,6 @@ class AgentService:
             private = call.caller.is_admin or self._config.http_agents.allow_private_endpoints
             check_url(checks.text(request.endpoint, "endpoint", 2000), "endpoint", private)
         payloads.scan_text(call, request.description, "description")
-        grantable = self._config.grants
-        for grant in request.grants:
-            if grant not in grantable:
-                raise checks.invalid("grants", f"takes {', '.join(grantable)}, not {checks.quoted(grant)}")
         supported = [
             await schema_id(name) for name in checks.few(request.supported_schemas, "supported_schemas")
         ]
@@ -158,7 +155,7 @@ class AgentService:
             "endpoint_token": request.endpoint_token,
             "timeout_seconds": checks.within(request.timeout_seconds, "timeout_seconds", 86400),
             "allowed_callers": checks.principals(request.allowed_callers, "allowed_callers"),
-            "grants": checks.few(request.grants, "grants"),
+            "grants": grants.admit(request.grants, self._config.all_intents),
             "skills": skills.admit(call, request.skills),
             "input_modes": media.admit(request.input_modes, "input_modes"),
             "output_modes": media.admit(request.output_modes, "output_modes"),
@@ -178,7 +175,7 @@ class AgentService:
                 refused.append(f"{guard} back")
         if refused:
             raise PermissionDenied(f"Only an administrator may set {', '.join(refused)}.")
-        if caller.role != "enrolment":
+        if "enrolment" not in caller.roles:
             return Change()
         token = await self._store.get(CredentialRow, caller.credential_id)
         assert token

@@ -9,7 +9,7 @@ from waypost_broker.approvals.holds import GATE
 from waypost_broker.discovery.routing import Router
 from waypost_broker.flows.engine import Start
 from waypost_broker.flows.plan import Plan
-from waypost_broker.gate.call import Arrival, Call, Caller
+from waypost_broker.gate.call import AGENT, Arrival, Call, Caller
 from waypost_broker.store.rows import AgentRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.handoff import Handoff, Input
@@ -17,7 +17,7 @@ from waypost_broker.tasks.handoff import Handoff, Input
 
 def flow_call(store: Store, tenant: str, plan: Plan, trace_id: str) -> Call:
     """A flow gives work in its own name. It counts as signing if only signed calls can start it."""
-    caller = Caller(tenant, plan.definition.flow_id, "agent", signs=plan.definition.require_signatures)
+    caller = Caller(tenant, plan.definition.flow_id, AGENT, signs=plan.definition.require_signatures)
     return Call(store, caller, Arrival("flow", trace_id, 0), queued=True)
 
 

@@ -18,7 +18,7 @@ from waypost_broker.flows.plan import Node, Plan
 from waypost_broker.flows.problems import Place, Problems
 from waypost_broker.flows.reach import check_reads
 from waypost_broker.flows.reading import read_definition
-from waypost_broker.gate.call import Caller
+from waypost_broker.gate.call import AGENT, Caller
 from waypost_broker.schemas.registry import Schema, SchemaRegistry
 from waypost_broker.schemas.service import compare
 from waypost_broker.schemas.wording import shown, suggestion
@@ -63,7 +63,7 @@ class Checker:
             await self._schema(tenant, definition.input_schema, ("input_schema",), problems),
             await self._schema(tenant, definition.output_schema, ("output_schema",), problems),
         )
-        caller = Caller(tenant, definition.flow_id, "agent", signs=definition.require_signatures)
+        caller = Caller(tenant, definition.flow_id, AGENT, signs=definition.require_signatures)
         for node in plan.nodes.values():
             if node.has_agent:
                 await self._learn_shapes(node, await self._agents(caller, node, problems), shapes, problems)

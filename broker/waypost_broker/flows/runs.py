@@ -78,6 +78,7 @@ class RunService:
             metadata=request.metadata,
             webhook=request.webhook if request.HasField("webhook") else None,
             parent_task_id=request.parent_task_id,
+            scope=request.scope if request.HasField("scope") else None,
         )
         return await self._submission.submit(call, submission, lambda run: pb.Run(run_id=run.task_id))
 

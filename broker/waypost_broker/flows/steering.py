@@ -91,6 +91,8 @@ class Steering:
             "conversation_id",
             "requesters",
             "trace_id",
+            "end_user",
+            "scopes",
         )
         run = joint.add(replace(blank, **{name: getattr(old, name) for name in kept}))
         async for event in self._engines.events(old):

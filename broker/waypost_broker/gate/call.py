@@ -19,6 +19,7 @@ from waypost_broker.store.store import Store
 DEFAULT_TENANT = "default"
 BROKER = "system:broker"
 NO_INTENT = Intent()
+ADMIN, AGENT = frozenset({"admin"}), frozenset({"agent"})
 
 _gate_seconds = functools.cache(metrics.GATE_SECONDS.labels)
 
@@ -27,19 +28,31 @@ class Caller(Struct, frozen=True, gc=False):
     tenant: str
     name: str
     """An agent type, `user:NAME` or `system:broker`."""
-    role: str
+    roles: frozenset[str]
     credential_id: str = ""
     signs: bool = False
     """Whether its credential is a key."""
+    grants: tuple[str, ...] = ()
+    """A person's. See `gate.grants`."""
+    scopes: tuple[str, ...] = ("*",)
+    """The most that its credential lets it use or pass on."""
+    task_id: str = ""
+    """Set if its credential is a task's token, with which it acts only for that task."""
+    oversees: bool = False
+    """Set for one call, in which it sees all of its tenant's records."""
 
     @property
     def is_admin(self) -> bool:
-        return self.role == "admin"
+        return "admin" in self.roles
+
+    @property
+    def is_person(self) -> bool:
+        return self.name.startswith("user:")
 
     @property
     def viewer(self) -> str | None:
         """The name that limits what a list shows. None shows everything."""
-        return None if self.is_admin else self.name
+        return None if self.is_admin or self.oversees else self.name
 
 
 class Proof(Struct, frozen=True, gc=False):
@@ -51,7 +64,7 @@ class Proof(Struct, frozen=True, gc=False):
     nonce_expires_at: int = 0
 
 
-ANYONE = Proof(Caller(DEFAULT_TENANT, "anonymous", "anyone"))
+ANYONE = Proof(Caller(DEFAULT_TENANT, "anonymous", frozenset()))
 """For a method that needs no credential."""
 
 

@@ -8,6 +8,7 @@ from hashlib import blake2b
 from typing import Any
 
 import structlog
+from msgspec.structs import replace
 
 from waypost.errors import IdempotencyKeyReused, Internal, PermissionDenied, Unavailable, WaypostError
 from waypost_broker import checks, metrics
@@ -104,8 +105,11 @@ class Gate:
             raise self.refusal(error, method, arrival) from None
 
     async def _serve(self, call: Call, method: Method, request: Any) -> Any:
-        if call.caller.role not in method.roles and not method.is_public:
+        roles = call.caller.roles
+        if roles.isdisjoint(method.roles) and not method.is_public:
             raise PermissionDenied(f"{method.name} needs the role {' or '.join(sorted(method.roles))}.")
+        if "auditor" in roles and "auditor" in method.roles and not method.mutates:
+            call.caller = replace(call.caller, oversees=True)
         if method.takes_intent:
             if request.intent:
                 await self._intents.admit(call, request.intent, method.mutates)

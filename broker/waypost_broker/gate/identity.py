@@ -14,15 +14,19 @@ from waypost.keys import PublicKey, load_public_key
 from waypost_broker import checks, clock
 from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Config
-from waypost_broker.gate.call import DEFAULT_TENANT, Caller, HttpRequest, Proof
+from waypost_broker.gate.call import ADMIN, AGENT, DEFAULT_TENANT, Caller, HttpRequest, Proof
 from waypost_broker.gate.tethers import check_usable
 from waypost_broker.store.rows import CredentialRow, UserRow
 from waypost_broker.store.store import Store
 
-USER_ROLES = ("admin", "approver")
-"""The first of them that a user has is the role that they call with."""
+USER_ROLES = ("admin", "author", "approver", "auditor", "agent")
 
-_ROLES = {"key": "agent", "agent_token": "agent", "admin_token": "admin", "enrolment_token": "enrolment"}
+_ROLES = {
+    "key": AGENT,
+    "agent_token": AGENT,
+    "admin_token": ADMIN,
+    "enrolment_token": frozenset({"enrolment"}),
+}
 _KEY_ID = re.compile(r"[\w-]{43}", re.ASCII)
 _NONCE = re.compile(r"[!-~]{16,128}")
 _REMEMBERED_NONCES = 500_000
@@ -98,7 +102,7 @@ class Authenticator:
             raise Unauthenticated("The broker does not know this token.")
         if not self._dev:
             raise Unauthenticated("The call has no credential. Sign it, or send a bearer token.")
-        return Caller(DEFAULT_TENANT, checks.principal(f"user:{dev_user or 'dev'}", "X-Dev-User"), "admin")
+        return Caller(DEFAULT_TENANT, checks.principal(f"user:{dev_user or 'dev'}", "X-Dev-User"), ADMIN)
 
     async def _user(self, token: CredentialRow) -> Caller:
         check_usable(token)
@@ -106,7 +110,7 @@ class Authenticator:
         if not user or user.disabled:
             raise Unauthenticated("The token's account is disabled.")
         return Caller(
-            token.tenant, token.principal, min(user.roles, key=USER_ROLES.index), token.credential_id
+            token.tenant, token.principal, frozenset(user.roles), token.credential_id, grants=user.grants
         )
 
     async def _unsigned(self, headers: Mapping[str, str]) -> Proof:
@@ -133,6 +137,6 @@ class Authenticator:
 
 def _caller(credential: CredentialRow) -> Caller:
     check_usable(credential)
-    role = _ROLES[credential.kind]
-    name = f"enrolment:{credential.credential_id}" if role == "enrolment" else credential.principal
-    return Caller(credential.tenant, name, role, credential.credential_id, credential.kind == "key")
+    roles = _ROLES[credential.kind]
+    name = f"enrolment:{credential.credential_id}" if "enrolment" in roles else credential.principal
+    return Caller(credential.tenant, name, roles, credential.credential_id, credential.kind == "key")

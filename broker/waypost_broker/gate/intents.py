@@ -1,12 +1,12 @@
 """The intent steps that can stop a call. Tasks act on `cache`, `priority` and `record_hashes`."""
 
-from waypost.errors import PermissionDenied, RateLimited, UnknownIntent
+from waypost.errors import RateLimited, UnknownIntent
 from waypost.v1 import intents_pb2 as pb
 from waypost_broker import checks
 from waypost_broker.config import Config
+from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call
 from waypost_broker.gate.rates import RateLimiter
-from waypost_broker.store.rows import AgentRow
 from waypost_broker.store.store import Store
 
 
@@ -24,12 +24,8 @@ class Intents:
             raise UnknownIntent(message, intents=list(self.declared))
         caller = call.caller
         call.intent_name, call.intent = name, self.declared[name]
-        if "permission" in call.intent.steps and not caller.is_admin:
-            agent = await self._store.cached(AgentRow, caller.tenant, caller.name)
-            if not agent or f"intent:{name}" not in agent.grants:
-                raise PermissionDenied(
-                    f"The intent {name} needs the grant intent:{name}.", grant=f"intent:{name}"
-                )
+        if "permission" in call.intent.steps:
+            await grants.require(self._store, caller, f"intent:{name}")
         if mutates and "quota" in call.intent.steps:
             quota = self._quotas[name]
             if wait := quota.wait_for((caller.tenant, caller.name)):

@@ -9,7 +9,7 @@ from waypost.errors import Unavailable
 from waypost.v1.messages_pb2 import ROLE_AGENT, ROLE_USER, Message
 from waypost.v1.session_pb2 import Delivery
 from waypost.v1.tasks_pb2 import ReportTaskRequest
-from waypost_broker.gate.call import Arrival, Call, Caller
+from waypost_broker.gate.call import AGENT, Arrival, Call, Caller
 from waypost_broker.outbound.target import Target
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.reports import TaskReports
@@ -66,7 +66,7 @@ class Attempt:
         """Takes one field of ReportTaskRequest. Raises the broker's refusal."""
         request = ReportTaskRequest(task_id=self.delivery.task_id, attempt=self.delivery.attempt, **report)
         agent = self.target.agent
-        caller = Caller(agent.tenant, agent.agent_type, "agent")
+        caller = Caller(agent.tenant, agent.agent_type, AGENT)
         call = Call(self._store, caller, Arrival("stand-in", self.delivery.trace_id, 0), queued=True)
         with self.uninterrupted():
             await patiently(lambda: self._reports.report_task(call, request, standing_in=True))

@@ -108,6 +108,7 @@ class UserRow(Row):
     roles: tuple[str, ...] = ()
     password_hash: str = ""
     disabled: int = 0
+    grants: tuple[str, ...] = ()
 
 
 class AgentRow(Row):
@@ -281,6 +282,9 @@ class TaskRow(Row):
     approved: int = 0
     retries: str = ""
     """A node's `tasks.machine.Retries`, as JSON."""
+    end_user: str = ""
+    """The person that the work at the top of its chain was started by."""
+    scopes: tuple[str, ...] = ()
 
     def weight(self) -> int:
         return 900 + len(self.metadata) + len(self.error) + 100 * len(self.open_artifacts)

@@ -148,6 +148,8 @@ class Handoff:
             node_id=task.node_id,
             token_budget=task.token_budget and max(1, task.token_budget - task.tokens),
             approval_id=task.approval_id,
+            end_user=task.end_user,
+            scopes=task.scopes,
         )
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from waypost.errors import Unavailable, WaypostError
 from waypost.v1.tasks_pb2 import TaskEvent
 from waypost_broker import metrics
-from waypost_broker.gate.call import BROKER, Call, Caller
+from waypost_broker.gate.call import ADMIN, BROKER, Call, Caller
 from waypost_broker.store.change import Conflict
 from waypost_broker.store.rows import TaskRow
 from waypost_broker.store.store import Store
@@ -44,11 +44,11 @@ class Ledger:
         self, call: Call, task_id: str, decide: Callable[[Step], Awaitable[T]]
     ) -> T:
         """An approver acts on a task that they could not otherwise see."""
-        caller = replace(call.caller, role="admin")
+        caller = replace(call.caller, oversees=True)
         return await self._in_turn(caller, task_id, lambda joint: decide(joint.first), call)
 
     async def advance_as_broker(self, tenant: str, task_id: str, decide: Callable[[Step], Awaitable[T]]) -> T:
-        caller = Caller(tenant, BROKER, "admin")
+        caller = Caller(tenant, BROKER, ADMIN)
         return await self._in_turn(caller, task_id, lambda joint: decide(joint.first), None)
 
     def joint(self, step: Step) -> Joint:

@@ -1,10 +1,12 @@
-"""What a task shares with the one that it was started for: its deadline, its budget and its end."""
+"""What a task shares with the one that it was started for: its identity, deadline, budget and end."""
 
 import asyncio
+from typing import NamedTuple
 
 from waypost.errors import InvalidTransition, PermissionDenied, TooLarge
 from waypost_broker import checks
 from waypost_broker.background import Background
+from waypost_broker.gate import grants
 from waypost_broker.gate.call import Caller
 from waypost_broker.store.rows import TaskRow
 from waypost_broker.store.store import Store
@@ -27,6 +29,7 @@ def inherit(child: TaskRow, parent: TaskRow) -> None:
     child.parent_id, child.depth = parent.task_id, parent.depth + 1
     child.deadline = min(child.deadline, parent.deadline)
     child.requesters = with_requester(parent, parent.owner)
+    child.end_user, child.scopes = parent.end_user, parent.scopes
     if parent.token_budget:
         left = max(1, parent.token_budget - parent.tokens)
         child.token_budget = min(child.token_budget or left, left)
@@ -38,23 +41,53 @@ def with_requester(task: TaskRow, name: str) -> tuple[str, ...]:
     return (*known, name) if name.startswith("user:") and name not in known else known
 
 
-async def adopt(joint: Joint, caller: Caller, parent_id: str) -> None:
-    """Make the joint's new task a child of one that the caller is working on."""
-    found = await joint.store.get(TaskRow, caller.tenant, checks.text(parent_id, "parent_task_id", 255))
+class Standing(NamedTuple):
+    """For whom a call is made."""
+
+    parent: TaskRow | None
+    end_user: str
+    scopes: tuple[str, ...]
+
+
+async def standing_of(store: Store, caller: Caller, parent_id: str) -> Standing:
+    """Work for a task has that task's scopes, and never the agent's own."""
+    if caller.task_id and parent_id not in ("", caller.task_id):
+        raise PermissionDenied(f"This token acts only for the task {caller.task_id}.")
+    if not (parent_id := parent_id or caller.task_id):
+        return Standing(None, caller.name if caller.is_person else "", await grants.own_scopes(store, caller))
+    found = await store.get(TaskRow, caller.tenant, checks.text(parent_id, "parent_task_id", 255))
     parent = views.visible(caller, found, parent_id)
     if caller.viewer not in (None, parent.agent_type):
         raise PermissionDenied("Only the agent of a task may start work on its behalf.")
+    _check_is_worked_on(parent)
+    return Standing(parent, parent.end_user, grants.common(parent.scopes, caller.scopes))
+
+
+async def place(joint: Joint, standing: Standing, scope: str | None) -> None:
+    """Give the joint's new task its parent, if any, and the identity that follows the work."""
+    task = joint.first.task
+    if standing.parent:
+        await _adopt(joint, standing.parent)
+    task.end_user = standing.end_user
+    task.scopes = standing.scopes if scope is None else grants.narrowed(standing.scopes, scope.split())
+
+
+async def _adopt(joint: Joint, parent: TaskRow) -> None:
     if parent.offspring:
         joint.first.change.confirms.append(parent)
     else:
-        parent = (await joint.parent(parent_id)).task
+        parent = (await joint.parent(parent.task_id)).task
         parent.offspring = parent.offspring or HAS_CHILDREN
+        _check_is_worked_on(parent)
+    inherit(joint.first.task, parent)
+
+
+def _check_is_worked_on(parent: TaskRow) -> None:
     if not parent.node:
         raise InvalidTransition(
-            f"The parent task {parent_id} is {parent.state}, and no agent is working on it.",
+            f"The parent task {parent.task_id} is {parent.state}, and no agent is working on it.",
             state=parent.state,
         )
-    inherit(joint.first.task, parent)
 
 
 async def charge(joint: Joint, tokens: int) -> None:

@@ -239,10 +239,10 @@ class TaskSubmission:
                 joined = replace(joined, producer_task=task.task_id, producer=task.agent_type)
             if joined != context:
                 step.change.rows.append(replace(joined, revision=context.revision + 1))
+        standing = await lineage.standing_of(self._store, call.caller, request.parent_task_id)
         try:
             with self._ledger.joint(step) as joint:
-                if request.parent_task_id:
-                    await lineage.adopt(joint, call.caller, request.parent_task_id)
+                await lineage.place(joint, standing, request.scope if request.HasField("scope") else None)
                 await self._intake.admit(joint, step, call.caller, work)
                 return await self._ledger.store(joint, call, lambda: respond(step.task))
         except Conflict:

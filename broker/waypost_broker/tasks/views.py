@@ -42,7 +42,11 @@ def state_named(number: int) -> str | None:
 
 
 def visible(caller: Caller, task: TaskRow | None, task_id: str) -> TaskRow:
-    if task is None or caller.viewer not in (None, task.owner, task.agent_type):
+    if (
+        task is None
+        or caller.viewer not in (None, task.owner, task.agent_type)
+        or (caller.task_id and caller.task_id not in (task.task_id, task.parent_id))
+    ):
         raise NotFound(f"There is no task {checks.quoted(task_id)} that the caller may see.")
     return task
 
@@ -92,6 +96,8 @@ def outline(task: TaskRow) -> pb.Task:
         approval_id=task.approval_id,
         reported_tokens=task.tokens,
         token_budget=task.token_budget,
+        end_user=task.end_user,
+        scopes=task.scopes,
     )
 
 

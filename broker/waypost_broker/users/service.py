@@ -115,4 +115,5 @@ def _view(user: UserRow) -> pb.User:
         disabled=bool(user.disabled),
         has_password=bool(user.password_hash),
         created_at=clock.timestamp(user.created_at),
+        grants=user.grants,
     )

@@ -7,7 +7,7 @@ from waypost.v1 import tasks_pb2
 from waypost.v1 import webhooks_pb2 as pb
 from waypost_broker import payloads, protojson
 from waypost_broker.approvals import entries
-from waypost_broker.gate.call import BROKER, Call, Caller, arrive
+from waypost_broker.gate.call import ADMIN, BROKER, Call, Caller, arrive
 from waypost_broker.store.rows import ApprovalRow, Event, TaskRow, WebhookRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import views
@@ -59,7 +59,7 @@ class Formats:
         from waypost_broker.a2a.legacy import plain_task
         from waypost_broker.a2a.tasks import TaskWriter
 
-        call = Call(self._store, Caller(webhook.tenant, BROKER, "admin"), arrive("webhook"))
+        call = Call(self._store, Caller(webhook.tenant, BROKER, ADMIN), arrive("webhook"))
         request = tasks_pb2.GetTaskRequest(task_id=webhook.task_id, as_of_event=event.number)
         task = Task()
         TaskWriter(packed=True, extended=False).task(await self._reads.get_task(call, request), task)

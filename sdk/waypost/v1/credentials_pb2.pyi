@@ -322,6 +322,7 @@ class Caller(_message.Message):
     ROLES_FIELD_NUMBER: _builtins.int
     GRANTS_FIELD_NUMBER: _builtins.int
     CREDENTIAL_ID_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
     principal: _builtins.str
     """An agent type or "user:NAME"."""
     tenant: _builtins.str
@@ -330,11 +331,15 @@ class Caller(_message.Message):
     """The key or token that it used. Empty for an unsigned call in dev mode."""
     @_builtins.property
     def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """"admin", "approver", "agent" or "enrolment"."""
+        """Of "admin", "author", "approver", "auditor", "agent" and "enrolment"."""
 
     @_builtins.property
     def grants(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What it may do beyond its roles."""
+
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The scopes that its tasks get. "*" is every scope."""
 
     def __init__(
         self,
@@ -344,10 +349,11 @@ class Caller(_message.Message):
         roles: _abc.Iterable[_builtins.str] | None = ...,
         grants: _abc.Iterable[_builtins.str] | None = ...,
         credential_id: _builtins.str = ...,
+        scopes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential_id", b"credential_id", "grants", b"grants", "principal", b"principal", "roles", b"roles", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential_id", b"credential_id", "grants", b"grants", "principal", b"principal", "roles", b"roles", "scopes", b"scopes", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -215,6 +215,7 @@ class StartRunRequest(_message.Message):
     METADATA_FIELD_NUMBER: _builtins.int
     WEBHOOK_FIELD_NUMBER: _builtins.int
     PARENT_TASK_ID_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
     INTENT_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     flow_id: _builtins.str
@@ -233,6 +234,8 @@ class StartRunRequest(_message.Message):
     """An object of labels, which every node's agent sees."""
     parent_task_id: _builtins.str
     """The task that the caller is working on, if the run is on its behalf."""
+    scope: _builtins.str
+    """The scopes to pass on, separated by spaces. If unset, all that the parent task has, or else the caller."""
     intent: _builtins.str
     """Why the call is made. It selects a pipeline that ListIntents describes."""
     idempotency_key: _builtins.str
@@ -253,14 +256,17 @@ class StartRunRequest(_message.Message):
         metadata: _builtins.bytes = ...,
         webhook: _webhooks_pb2.Webhook | None = ...,
         parent_task_id: _builtins.str = ...,
+        scope: _builtins.str | None = ...,
         intent: _builtins.str = ...,
         idempotency_key: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["webhook", b"webhook"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_scope", b"_scope", "scope", b"scope", "webhook", b"webhook"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_id", b"context_id", "deadline_seconds", b"deadline_seconds", "flow_id", b"flow_id", "idempotency_key", b"idempotency_key", "input", b"input", "intent", b"intent", "metadata", b"metadata", "parent_task_id", b"parent_task_id", "token_budget", b"token_budget", "wait_seconds", b"wait_seconds", "webhook", b"webhook"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_scope", b"_scope", "context_id", b"context_id", "deadline_seconds", b"deadline_seconds", "flow_id", b"flow_id", "idempotency_key", b"idempotency_key", "input", b"input", "intent", b"intent", "metadata", b"metadata", "parent_task_id", b"parent_task_id", "scope", b"scope", "token_budget", b"token_budget", "wait_seconds", b"wait_seconds", "webhook", b"webhook"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__scope: _TypeAlias = _typing.Literal["scope"]  # noqa: Y015
+    _WhichOneofArgType__scope: _TypeAlias = _typing.Literal["_scope", b"_scope"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__scope) -> _WhichOneofReturnType__scope | None: ...
 
 Global___StartRunRequest: _TypeAlias = StartRunRequest  # noqa: Y015
 

@@ -327,6 +327,8 @@ class Delivery(_message.Message):
     NODE_ID_FIELD_NUMBER: _builtins.int
     TOKEN_BUDGET_FIELD_NUMBER: _builtins.int
     APPROVAL_ID_FIELD_NUMBER: _builtins.int
+    END_USER_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """Counts from 1 on each connection. Acknowledge it at once."""
     task_id: _builtins.str
@@ -365,6 +367,8 @@ class Delivery(_message.Message):
     """The tokens that were left to it when it was submitted, less its own since. 0 is no limit."""
     approval_id: _builtins.str
     """The approval that released it, if it needed one."""
+    end_user: _builtins.str
+    """The person that the work at the top of its chain was started by, as "user:NAME"."""
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[_messages_pb2.Message]:
         """The conversation so far. After a resume, the last message is the answer."""
@@ -376,6 +380,10 @@ class Delivery(_message.Message):
     @_builtins.property
     def accepted_output_modes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The media types that the caller can use in the result. Empty if it did not say."""
+
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What it may do in that person's name. "*" is every scope."""
 
     def __init__(
         self,
@@ -402,10 +410,12 @@ class Delivery(_message.Message):
         node_id: _builtins.str = ...,
         token_budget: _builtins.int = ...,
         approval_id: _builtins.str = ...,
+        end_user: _builtins.str = ...,
+        scopes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_output_modes", b"accepted_output_modes", "agent_type", b"agent_type", "approval_id", b"approval_id", "attempt", b"attempt", "checkpoint", b"checkpoint", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "deadline", b"deadline", "input", b"input", "intent", b"intent", "messages", b"messages", "metadata", b"metadata", "node_id", b"node_id", "number", b"number", "parent_task_id", b"parent_task_id", "schema_id", b"schema_id", "skill", b"skill", "submitted_by", b"submitted_by", "task_id", b"task_id", "token_budget", b"token_budget", "trace_id", b"trace_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_output_modes", b"accepted_output_modes", "agent_type", b"agent_type", "approval_id", b"approval_id", "attempt", b"attempt", "checkpoint", b"checkpoint", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "deadline", b"deadline", "end_user", b"end_user", "input", b"input", "intent", b"intent", "messages", b"messages", "metadata", b"metadata", "node_id", b"node_id", "number", b"number", "parent_task_id", b"parent_task_id", "schema_id", b"schema_id", "scopes", b"scopes", "skill", b"skill", "submitted_by", b"submitted_by", "task_id", b"task_id", "token_budget", b"token_budget", "trace_id", b"trace_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

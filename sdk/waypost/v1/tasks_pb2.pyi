@@ -219,6 +219,8 @@ class Task(_message.Message):
     APPROVAL_ID_FIELD_NUMBER: _builtins.int
     REPORTED_TOKENS_FIELD_NUMBER: _builtins.int
     TOKEN_BUDGET_FIELD_NUMBER: _builtins.int
+    END_USER_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """Its id."""
     state: Global___TaskState.ValueType
@@ -269,6 +271,8 @@ class Task(_message.Message):
     """The tokens that agents have reported for it and its children. The broker cannot check them."""
     token_budget: _builtins.int
     """How many they may report. 0 is no limit."""
+    end_user: _builtins.str
+    """The person that the work at the top of its chain was started by, as "user:NAME"."""
     @_builtins.property
     def error(self) -> _errors_pb2.Error:
         """Why it failed or was rejected, or why the last attempt did if it waits for another."""
@@ -296,6 +300,10 @@ class Task(_message.Message):
     @_builtins.property
     def deadline(self) -> _timestamp_pb2.Timestamp:
         """When it fails unless it has ended."""
+
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What it may do in that person's name. "*" is every scope."""
 
     def __init__(
         self,
@@ -332,10 +340,12 @@ class Task(_message.Message):
         approval_id: _builtins.str = ...,
         reported_tokens: _builtins.int = ...,
         token_budget: _builtins.int = ...,
+        end_user: _builtins.str = ...,
+        scopes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "deadline", b"deadline", "error", b"error", "status_message", b"status_message", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "approval_id", b"approval_id", "artifacts", b"artifacts", "attempt", b"attempt", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "created_at", b"created_at", "deadline", b"deadline", "error", b"error", "input", b"input", "input_hash", b"input_hash", "intent", b"intent", "last_event", b"last_event", "max_attempts", b"max_attempts", "messages", b"messages", "metadata", b"metadata", "node_id", b"node_id", "output", b"output", "output_hash", b"output_hash", "output_version", b"output_version", "parent_task_id", b"parent_task_id", "reported_tokens", b"reported_tokens", "result_form", b"result_form", "schema_id", b"schema_id", "skill", b"skill", "state", b"state", "status_message", b"status_message", "submitted_by", b"submitted_by", "task_id", b"task_id", "token_budget", b"token_budget", "updated_at", b"updated_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "approval_id", b"approval_id", "artifacts", b"artifacts", "attempt", b"attempt", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "created_at", b"created_at", "deadline", b"deadline", "end_user", b"end_user", "error", b"error", "input", b"input", "input_hash", b"input_hash", "intent", b"intent", "last_event", b"last_event", "max_attempts", b"max_attempts", "messages", b"messages", "metadata", b"metadata", "node_id", b"node_id", "output", b"output", "output_hash", b"output_hash", "output_version", b"output_version", "parent_task_id", b"parent_task_id", "reported_tokens", b"reported_tokens", "result_form", b"result_form", "schema_id", b"schema_id", "scopes", b"scopes", "skill", b"skill", "state", b"state", "status_message", b"status_message", "submitted_by", b"submitted_by", "task_id", b"task_id", "token_budget", b"token_budget", "updated_at", b"updated_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -494,6 +504,7 @@ class SubmitTaskRequest(_message.Message):
     PARENT_TASK_ID_FIELD_NUMBER: _builtins.int
     TOKEN_BUDGET_FIELD_NUMBER: _builtins.int
     APPROVAL_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
     agent_type: _builtins.str
     """The agent to do it. Without one, the task is routed by `skill`, `tags` and `query`."""
     input: _builtins.bytes
@@ -526,6 +537,8 @@ class SubmitTaskRequest(_message.Message):
     """The task that the caller is working on. This one then inherits its deadline, budget and cancellation."""
     token_budget: _builtins.int
     """It fails once agents have reported more tokens than this for it and its children."""
+    scope: _builtins.str
+    """The scopes to pass on, separated by spaces. If unset, all that the parent task has, or else the caller."""
     @_builtins.property
     def message(self) -> _messages_pb2.Message:
         """What the caller says to the agent."""
@@ -570,14 +583,20 @@ class SubmitTaskRequest(_message.Message):
         parent_task_id: _builtins.str = ...,
         token_budget: _builtins.int = ...,
         approval: _approvals_pb2.ApprovalPolicy | None = ...,
+        scope: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "approval", b"approval", "context_version", b"context_version", "message", b"message", "webhook", b"webhook"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "_scope", b"_scope", "approval", b"approval", "context_version", b"context_version", "message", b"message", "scope", b"scope", "webhook", b"webhook"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "accepted_output_modes", b"accepted_output_modes", "agent_type", b"agent_type", "approval", b"approval", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "deadline_seconds", b"deadline_seconds", "idempotency_key", b"idempotency_key", "input", b"input", "intent", b"intent", "max_attempts", b"max_attempts", "message", b"message", "metadata", b"metadata", "parent_task_id", b"parent_task_id", "query", b"query", "schema_id", b"schema_id", "skill", b"skill", "tags", b"tags", "token_budget", b"token_budget", "webhook", b"webhook", "write_output", b"write_output"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "_scope", b"_scope", "accepted_output_modes", b"accepted_output_modes", "agent_type", b"agent_type", "approval", b"approval", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "deadline_seconds", b"deadline_seconds", "idempotency_key", b"idempotency_key", "input", b"input", "intent", b"intent", "max_attempts", b"max_attempts", "message", b"message", "metadata", b"metadata", "parent_task_id", b"parent_task_id", "query", b"query", "schema_id", b"schema_id", "scope", b"scope", "skill", b"skill", "tags", b"tags", "token_budget", b"token_budget", "webhook", b"webhook", "write_output", b"write_output"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__context_version: _TypeAlias = _typing.Literal["context_version"]  # noqa: Y015
     _WhichOneofArgType__context_version: _TypeAlias = _typing.Literal["_context_version", b"_context_version"]  # noqa: Y015
+    _WhichOneofReturnType__scope: _TypeAlias = _typing.Literal["scope"]  # noqa: Y015
+    _WhichOneofArgType__scope: _TypeAlias = _typing.Literal["_scope", b"_scope"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__context_version) -> _WhichOneofReturnType__context_version | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__scope) -> _WhichOneofReturnType__scope | None: ...
 
 Global___SubmitTaskRequest: _TypeAlias = SubmitTaskRequest  # noqa: Y015
 
@@ -594,6 +613,7 @@ class ExecuteContextRequest(_message.Message):
     DEADLINE_SECONDS_FIELD_NUMBER: _builtins.int
     MAX_ATTEMPTS_FIELD_NUMBER: _builtins.int
     PARENT_TASK_ID_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
     INTENT_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     context_id: _builtins.str
@@ -610,6 +630,8 @@ class ExecuteContextRequest(_message.Message):
     """How many failed attempts end the task. 3 if unset, at most 100."""
     parent_task_id: _builtins.str
     """The task that the caller is working on. This one then inherits its deadline, budget and cancellation."""
+    scope: _builtins.str
+    """The scopes to pass on, separated by spaces. If unset, all that the parent task has, or else the caller."""
     intent: _builtins.str
     """Why the call is made. It selects a pipeline that ListIntents describes."""
     idempotency_key: _builtins.str
@@ -624,16 +646,22 @@ class ExecuteContextRequest(_message.Message):
         deadline_seconds: _builtins.float = ...,
         max_attempts: _builtins.int = ...,
         parent_task_id: _builtins.str = ...,
+        scope: _builtins.str | None = ...,
         intent: _builtins.str = ...,
         idempotency_key: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "context_version", b"context_version"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "_scope", b"_scope", "context_version", b"context_version", "scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "agent_type", b"agent_type", "context_id", b"context_id", "context_version", b"context_version", "deadline_seconds", b"deadline_seconds", "idempotency_key", b"idempotency_key", "intent", b"intent", "max_attempts", b"max_attempts", "parent_task_id", b"parent_task_id", "write_output", b"write_output"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "_scope", b"_scope", "agent_type", b"agent_type", "context_id", b"context_id", "context_version", b"context_version", "deadline_seconds", b"deadline_seconds", "idempotency_key", b"idempotency_key", "intent", b"intent", "max_attempts", b"max_attempts", "parent_task_id", b"parent_task_id", "scope", b"scope", "write_output", b"write_output"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__context_version: _TypeAlias = _typing.Literal["context_version"]  # noqa: Y015
     _WhichOneofArgType__context_version: _TypeAlias = _typing.Literal["_context_version", b"_context_version"]  # noqa: Y015
+    _WhichOneofReturnType__scope: _TypeAlias = _typing.Literal["scope"]  # noqa: Y015
+    _WhichOneofArgType__scope: _TypeAlias = _typing.Literal["_scope", b"_scope"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__context_version) -> _WhichOneofReturnType__context_version | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__scope) -> _WhichOneofReturnType__scope | None: ...
 
 Global___ExecuteContextRequest: _TypeAlias = ExecuteContextRequest  # noqa: Y015
 

@@ -30,6 +30,7 @@ class User(_message.Message):
     DISABLED_FIELD_NUMBER: _builtins.int
     HAS_PASSWORD_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
+    GRANTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name that they sign in with."""
     disabled: _builtins.bool
@@ -38,11 +39,15 @@ class User(_message.Message):
     """Without one, they need a token from an administrator."""
     @_builtins.property
     def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """"admin" or "approver"."""
+        """Of "admin", "author", "approver", "auditor" and "agent"."""
 
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp:
         """When it was added."""
+
+    @_builtins.property
+    def grants(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What they may do beyond their roles."""
 
     def __init__(
         self,
@@ -52,10 +57,11 @@ class User(_message.Message):
         disabled: _builtins.bool = ...,
         has_password: _builtins.bool = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
+        grants: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "disabled", b"disabled", "has_password", b"has_password", "name", b"name", "roles", b"roles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "disabled", b"disabled", "grants", b"grants", "has_password", b"has_password", "name", b"name", "roles", b"roles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -82,7 +88,7 @@ class SaveUserRequest(_message.Message):
     """Sending the same request with this key again returns the first result."""
     @_builtins.property
     def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """"admin" or "approver". A new user needs one."""
+        """Of "admin", "author", "approver", "auditor" and "agent". A new user needs one."""
 
     def __init__(
         self,

@@ -75,6 +75,7 @@ CREATE TABLE users (
     roles TEXT NOT NULL,
     password_hash TEXT NOT NULL,
     disabled BIGINT NOT NULL,
+    grants TEXT NOT NULL,
     PRIMARY KEY (tenant, name)
 );
 
@@ -220,6 +221,8 @@ CREATE TABLE tasks (
     approval_id TEXT NOT NULL,
     approved BIGINT NOT NULL,
     retries TEXT NOT NULL,
+    end_user TEXT NOT NULL,
+    scopes TEXT NOT NULL,
     PRIMARY KEY (tenant, task_id),
     CHECK ((state = 'working' AND flow_version = 0) = (node <> ''))
 );

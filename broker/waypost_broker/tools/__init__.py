@@ -1,0 +1,1 @@
+"""Tool servers, and the governed calls to their tools, resources and prompts."""
