@@ -1,83 +1,83 @@
-"""Runs Waypost and etcd in turns on the same writes, then times the gate. Load goes to loopback only."""
+"""Measures context writes beside etcd, the gate, and flows beside DBOS. Load goes to loopback only."""
 
 import argparse
 import json
 import os
-import statistics
-from dataclasses import asdict, fields
+from collections.abc import AsyncIterator, Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import uvloop
-from rich.console import Console
-from rich.table import Table
 
 from perf.broker import running_waypost
-from perf.etcd import running_etcd
+from perf.flows import measure_flows
 from perf.gate import measure_gate
-from perf.load import Load, Round
+from perf.idle import measure_idle
+from perf.nodes import measure_nodes
+from perf.report import show
+from perf.writes import measure_writes
+
+_ON_FLOWS = {"flows": measure_flows, "nodes": measure_nodes, "idle": measure_idle}
+_BENCHMARKS = ["writes", "gate", *_ON_FLOWS]
 
 
 async def measure(options: argparse.Namespace) -> dict[str, Any]:
-    async with running_waypost(options.store) as waypost, running_etcd() as etcd:
-        loads = [Load(target, options.contexts, options.in_flight) for target in (waypost, etcd)]
-        rounds: dict[str, list[Round]] = {load.target.name: [] for load in loads}
-        for load in loads:
-            await load.run(options.contexts)
-        for _ in range(options.rounds):
-            for load in loads:
-                rounds[load.target.name].append(await load.run(options.writes))
-        for load in loads:
-            await load.check_stored()
-        gate = await measure_gate(waypost, options.gate_requests)
-    writes = {name: _summary(results) for name, results in rounds.items()}
-    return {
-        "options": {**vars(options), "output": None, "cores": os.cpu_count()},
-        "writes": writes,
-        "gate": {edge: asdict(time) for edge, time in gate.items()},
-        "ratios": {
-            "writes_vs_etcd": writes["waypost"]["per_second"] / writes["etcd"]["per_second"],
-            "write_cpu_vs_etcd": writes["waypost"]["server_cpu_us"] / writes["etcd"]["server_cpu_us"],
-            "gate_vs_verify": gate["grpc, 64 in flight"].ratio,
-            "idle_gate_vs_verify": gate["grpc, 1 in flight"].ratio,
-        },
-    }
+    results, ratios = {"options": {**vars(options), "output": None, "cores": os.cpu_count()}}, {}
+    async for part in _parts(options):
+        ratios |= part.pop("ratios", {})
+        results |= part
+    return {**results, "ratios": ratios}
 
 
-def _summary(rounds: list[Round]) -> dict[str, float]:
-    medians = {
-        field.name: statistics.median(getattr(r, field.name) for r in rounds) for field in fields(Round)
-    }
-    rates = [result.per_second for result in rounds]
-    return {**medians, "slowest": min(rates), "fastest": max(rates)}
+async def _parts(options: argparse.Namespace) -> AsyncIterator[dict[str, Any]]:
+    if {"writes", "gate"} & set(options.only):
+        async with running_waypost(options.store) as waypost:
+            if "writes" in options.only:
+                yield await measure_writes(waypost, options)
+            if "gate" in options.only:
+                gate = await measure_gate(waypost, options.gate_requests)
+                yield {
+                    "gate": {edge: asdict(time) for edge, time in gate.items()},
+                    "ratios": {
+                        "gate_vs_verify": gate["grpc, 64 in flight"].ratio,
+                        "idle_gate_vs_verify": gate["grpc, 1 in flight"].ratio,
+                    },
+                }
+    for name, benchmark in _ON_FLOWS.items():
+        if name in options.only:
+            yield await benchmark(options)
 
 
-def show(results: dict[str, Any]) -> None:
-    writes = Table("Writes", "Per second", "Range", "p50 ms", "p99 ms", "Server CPU µs", "Client CPU µs")
-    for name, row in results["writes"].items():
-        figures = (f"{row[key]:.1f}" for key in ("p50_ms", "p99_ms", "server_cpu_us", "client_cpu_us"))
-        writes.add_row(
-            name, f"{row['per_second']:.0f}", f"{row['slowest']:.0f}-{row['fastest']:.0f}", *figures
-        )
-    gate = Table("Gate", "p50 µs", "p99 µs", "Bare verify µs", "p50 / verify")
-    for edge, row in results["gate"].items():
-        gate.add_row(
-            edge, *(f"{figure:.0f}" for figure in row.values()), f"{row['p50_us'] / row['verify_us']:.2f}"
-        )
-    Console().print(
-        writes, gate, *(f"{name} = {ratio:.2f}" for name, ratio in results["ratios"].items()), sep="\n"
-    )
+def _at_least(least: int) -> Callable[[str], int]:
+    def count(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return int(text)
+
+    return count
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m perf", description=__doc__)
-    parser.add_argument("--store", choices=["postgres", "sqlite"], default="postgres")
-    parser.add_argument("--contexts", type=int, default=20_000)
-    parser.add_argument("--in-flight", type=int, default=64)
-    parser.add_argument("--writes", type=int, default=30_000, help="in each round")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--gate-requests", type=int, default=3000, help="on each edge")
-    parser.add_argument("--output", type=Path, default=Path(__file__).parent / "results/latest.json")
+    add = parser.add_argument
+    add("--only", nargs="+", choices=_BENCHMARKS, default=_BENCHMARKS, help="the benchmarks to run")
+    add("--in-flight", type=_at_least(1), default=64)
+    add("--rounds", type=_at_least(1), default=5)
+    add("--output", type=Path, default=Path(__file__).parent / "results/latest.json")
+    add = parser.add_argument_group("writes and gate").add_argument
+    add("--store", choices=["postgres", "sqlite"], default="postgres")
+    add("--contexts", type=int, default=20_000)
+    add("--writes", type=int, default=30_000, help="in each round")
+    add("--gate-requests", type=int, default=3000, help="on each edge")
+    add = parser.add_argument_group("flows, nodes and idle, which are always on PostgreSQL").add_argument
+    add("--runs", type=_at_least(2), default=2000, help="in each round of flows")
+    add("--dbos-workflows", choices=["sync", "async"], default="sync")
+    add("--dbos-processes", type=_at_least(1), default=2)
+    add("--dbos-pool", type=_at_least(2), default=64, help="connections, of all its processes together")
+    add("--nodes", type=_at_least(200), default=6400, help="in each round of each shape")
+    add("--waiting-runs", type=_at_least(2), default=10_000)
+    add("--idle-seconds", type=float, default=20, help="of each of the two measurements")
     options = parser.parse_args()
     results = uvloop.run(measure(options))
     options.output.parent.mkdir(parents=True, exist_ok=True)

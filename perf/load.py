@@ -1,13 +1,13 @@
 """Closed-loop load on a store of versioned documents, the same for Waypost and its peer."""
 
 import asyncio
-import os
 import statistics
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
+
+from perf.usage import cpu_seconds
 
 
 class Target(Protocol):
@@ -68,21 +68,8 @@ class Load:
             raise RuntimeError(f"{self.target.name} does not hold the writes that it acknowledged")
 
     def _server_cpu(self) -> float:
-        return sum(map(_cpu_seconds, self.target.pids))
+        return cpu_seconds(self.target.pids)
 
 
 async def _together(work: Callable[[], Awaitable[None]], count: int) -> None:
     await asyncio.gather(*(work() for _ in range(count)))
-
-
-def _cpu_seconds(pid: int) -> float:
-    """Of a process and its children, living or not. Linux only."""
-    ticks = 0
-    for file in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            _, parent, *fields = file.read_text().rpartition(")")[2].split()
-        except OSError:
-            continue
-        if pid in (int(file.parent.name), int(parent)):
-            ticks += sum(map(int, fields[9:13]))
-    return ticks / os.sysconf("SC_CLK_TCK")

@@ -1,6 +1,9 @@
-"""The document that every benchmark writes, and its schema."""
+"""The document that every benchmark writes, its schema, and the work that flows do on it."""
 
 from typing import Any
+
+STEPS = 3
+"""Of the flow that is compared with DBOS."""
 
 SCHEMA_NAME = "loan_application_v1"
 SCHEMA = f"""
@@ -34,3 +37,8 @@ def document(number: int, version: int) -> dict[str, Any]:
         "flags": ["first_loan", "salaried"],
         "notes": _NOTES,
     }
+
+
+def step(given: dict[str, Any]) -> dict[str, Any]:
+    """The work of one node or step: the document's next version."""
+    return {**given, "round": given["round"] + 1}
