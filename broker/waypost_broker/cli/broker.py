@@ -6,8 +6,6 @@ from typing import Annotated
 
 import typer
 
-from waypost_broker.settings import load_config
-
 commands = typer.Typer()
 
 
@@ -34,9 +32,11 @@ def serve(
         "workers": workers,
         "dev": dev,
     }
+    # The other commands should not wait for the broker to be imported, and the settings import much of it.
+    from waypost_broker.settings import load_config
+
     settings = load_config(config, flags, os.environ)
 
-    # The other commands should not wait for the whole broker to be imported.
     from waypost_broker.app import run
 
     run(settings)
