@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 from waypost._calls import Rpc
 from waypost._client import Client
 from waypost._connection import connect
+from waypost._session import Session
 from waypost.errors import Unauthenticated, Unavailable
 from waypost_broker.api import METHODS
 from waypost_broker.loopback import is_loopback
@@ -49,6 +50,11 @@ class Link(Client):
         except Unauthenticated as error:
             error.message += advice
             raise
+
+    async def hang_up(self) -> None:
+        """End the session. The next call starts another."""
+        await self._session.close()
+        self._session = Session(self._session.target)
 
     async def call(self, request: Message, extra_seconds: float = 0) -> Any:
         return await self._call(_RPCS[type(request)], request, extra_seconds)

@@ -25,10 +25,12 @@ async def add(
     ] = False,
 ) -> None:
     """Add a user, and ask for their password."""
-    password = "" if no_password else read_password(is_new=True)
-    # The broker has one call for adding and changing, so a name that is taken would lose its password.
-    if await _exists(link, name):
-        raise AlreadyExists(f"There is a user {name} already. `waypost users set` changes one.")
+    await _require_free(link, name)
+    password = ""
+    if not no_password:
+        password = await _new_password(link)
+        # The prompt may have stood open for long.
+        await _require_free(link, name)
     out.record(await link.call(pb.SaveUserRequest(name=name, roles=role, password=password)))
 
 
@@ -45,8 +47,7 @@ async def change(
     """Change a user's roles or password, which revokes their tokens."""
     if not (role or new_password):
         raise InvalidRequest("Give --role or --new-password.")
-    password = read_password(is_new=True) if new_password else ""
-    await _change(link, out, pb.SaveUserRequest(name=name, roles=role, password=password))
+    await _change(link, out, pb.SaveUserRequest(name=name, roles=role), new_password)
 
 
 @remote(commands, "list")
@@ -75,10 +76,24 @@ async def sign_in(link: Link, out: Printer, name: str) -> None:
     out.line(made, made.token)
 
 
-async def _change(link: Link, out: Printer, request: pb.SaveUserRequest) -> None:
+async def _change(link: Link, out: Printer, request: pb.SaveUserRequest, new_password: bool = False) -> None:
     if not await _exists(link, request.name):
         raise NotFound(f"There is no user {request.name}. `waypost users add` makes one.")
+    if new_password:
+        request.password = await _new_password(link)
     out.record(await link.call(request))
+
+
+async def _new_password(link: Link) -> str:
+    # The prompt blocks the event loop, and the broker drops a session that falls silent.
+    await link.hang_up()
+    return read_password(is_new=True)
+
+
+async def _require_free(link: Link, name: str) -> None:
+    """The broker has one call for adding and changing, so a name that is taken would lose its password."""
+    if await _exists(link, name):
+        raise AlreadyExists(f"There is a user {name} already. `waypost users set` changes one.")
 
 
 async def _exists(link: Link, name: str) -> bool:
