@@ -184,7 +184,7 @@ async def _show(link: Link, out: Printer, run: pb.Run, wait: bool) -> bool:
 
 def _report(out: Printer, run: pb.Run, asked_of: str, done: str) -> None:
     if run.run_id != asked_of:
-        done += f" The run {asked_of} stays failed, and the new run {run.run_id} goes on from it."
+        done += f" A new run goes on from {asked_of}, which stays failed."
         if out.as_json:
             print_note(done)
     out.line(run, f"{done} {_standing(run)}")

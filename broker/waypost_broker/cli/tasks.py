@@ -54,7 +54,7 @@ async def submit(
         bool, Option("--approval", help="Hold it for a person's approval. The next three imply this.")
     ] = False,
     approval_description: Annotated[str, Option(help="What the approver is asked.")] = "",
-    approver: Annotated[list[str] | None, Option(help="Who may decide, as user:NAME. Repeatable.")] = None,
+    approver: Annotated[list[str] | None, Option(help="A user who may decide. Repeatable.")] = None,
     approval_timeout_seconds: Annotated[float, Option(help="How long the approvers have.")] = 0,
     metadata: Metadata = "",
     intent: Intent = "",
@@ -65,7 +65,9 @@ async def submit(
     if (skill or tag or query) and not input and _is_input(agent_type):
         agent_type, input = "", agent_type
     policy = approvals_pb2.ApprovalPolicy(
-        description=approval_description, approvers=approver, timeout_seconds=approval_timeout_seconds
+        description=approval_description,
+        approvers=[f"user:{name.removeprefix('user:')}" for name in approver or ()],
+        timeout_seconds=approval_timeout_seconds,
     )
     request = pb.SubmitTaskRequest(
         agent_type=agent_type,
