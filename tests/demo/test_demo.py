@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -5,18 +6,22 @@ import pytest
 
 from waypost.errors import NotFound
 from waypost_broker import demo
-from waypost_broker.demo import loan_risk
+from waypost_broker.demo import loan_payout, loan_risk, maintenance
 from waypost_broker.demo.story import WrongOutcome, refused
 
 
-def test_the_command_shows_each_refusal_and_leaves_nothing_behind(tmp_path):
+def test_the_command_shows_each_outcome_and_leaves_nothing_behind(tmp_path):
     done = subprocess.run(
         [sys.executable, "-m", "waypost_broker", "demo"], capture_output=True, text=True, cwd=tmp_path
     )
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     for shown in ("412 STALE_VERSION", "422 SCHEMA_VIOLATION", "401 INVALID_SIGNATURE", "425 TOO_EARLY"):
         assert shown in done.stdout
-    assert done.stdout.endswith("3 of 3 scenarios came out right.\n")
+    assert re.findall(r"^ +alert +(\w+)", done.stdout, re.M) == ["watch", "warning", "critical", "critical"]
+    assert re.findall(r"^ +treasury +pays (\S+)", done.stdout, re.M) == ["4,000", "45,000"]
+    assert "403 PERMISSION_DENIED: user:omar asked for this work" in done.stdout
+    assert "409 INVALID_TRANSITION: The approval is void" in done.stdout
+    assert done.stdout.endswith("5 of 5 scenarios came out right.\n")
     assert not list(tmp_path.iterdir())
 
 
@@ -24,11 +29,21 @@ def test_a_wrong_outcome_fails_the_demo(monkeypatch, capsys):
     async def careless_score(task):
         return {"risk": "LOW"}
 
+    async def deaf_sensor(task):
+        return {"abnormal": False}
+
+    async def refuse_all(task):
+        return {"passed": False}
+
     monkeypatch.setattr(loan_risk, "_score", careless_score)
+    monkeypatch.setattr(maintenance, "_analyse_vibration", deaf_sensor)
+    monkeypatch.setattr(loan_payout, "_check_rules", refuse_all)
     assert not demo.run_demo()
     printed = capsys.readouterr().out
     assert "the risk should be 'HIGH'" in printed
-    assert "2 of 3 scenarios" in printed
+    assert "the payments should be [4000], and is []" in printed
+    assert "the alert should be {'machine': 'fan-2', 'level': 'watch'}" in printed
+    assert "2 of 5 scenarios" in printed
 
 
 async def test_a_call_that_is_accepted_or_refused_for_another_reason_is_a_wrong_outcome():
