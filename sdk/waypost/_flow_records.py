@@ -156,6 +156,7 @@ class ChangedRun:
     path_changed: bool
     result_changed: bool
     changed_inputs: tuple[str, ...]
+    changed_handling: tuple[str, ...]
     sampled_nodes: tuple[str, ...]
     before: RunOutcome
     after: RunOutcome

@@ -64,8 +64,6 @@ async def test_all_problems_come_back_together_with_their_places(team, agents):
         ("bad-expression", "/nodes/2/when"),
         ("unknown-agent", "/nodes/3/agent_type"),
         ("bad-value", "/nodes/3/join"),
-        ("unreachable-node", "/nodes/4"),
-        ("unreachable-node", "/nodes/5"),
         ("bad-retry", "/edges/0/on_error"),
         ("unbounded-cycle", "/edges/4"),
         ("unknown-node", "/edges/5/to"),

@@ -382,3 +382,8 @@ async def test_a_repeated_start_is_one_run_and_others_cannot_see_it(team):
     assert (first, len(team.seen[agent])) == (second, 1)
     assert [run.run_id for run in await collect(team.admin.list_runs(flow_id=flow))] == [first.run_id]
     assert await collect(stranger.list_runs(flow_id=flow)) == []
+
+
+async def test_the_default_result_is_the_last_output_when_the_node_after_it_is_skipped(team):
+    nodes = [node("a", await team.hire({"n": 1})), node("b", await team.agent(), when="false")]
+    assert (await team.run(nodes, [edge("a", "b")])).result == {"n": 1}

@@ -105,3 +105,9 @@ async def test_replay_lists_the_runs_whose_path_input_or_result_would_change(tea
     [remapped] = (await team.admin.replay_flow(flow, version(input_mapping={"n": 1}))).changed_runs
     assert (remapped.run_id, remapped.changed_inputs, remapped.path_changed) == (runs[90], ("review",), False)
     assert len(team.seen[scorer]) == called
+
+
+async def test_a_sample_suits_a_condition_that_is_a_bare_path(team):
+    agent = await team.agent()
+    flow = await team.flow([node("a", agent), node("b", agent)], [edge("a", "b", when="$.a.output.faulty")])
+    assert (await team.admin.simulate_flow(flow, {})).result == {"faulty": False}

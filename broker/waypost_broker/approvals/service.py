@@ -9,7 +9,7 @@ from waypost_broker.approvals.holds import GATE
 from waypost_broker.approvals.review import Review
 from waypost_broker.gate.call import Call
 from waypost_broker.store.change import Conflict
-from waypost_broker.store.rows import ApprovalRow
+from waypost_broker.store.rows import ApprovalRow, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import Step, cause, is_held
@@ -57,13 +57,20 @@ class ApprovalService:
         while True:
             entry = await self._reviewed(call, request.approval_id)
             if entry.kind == "action":
-                _check_may_decide(call.caller.name, entries.view(entry))
+                _check_may_decide(call.caller.name, await self._with_operators(entry))
             if entry.state != "pending":
                 message = f"The approval is {entry.state}, and cannot be decided. {entry.comment}"
                 raise InvalidTransition(message.strip(), state=entry.state)
             decide = self._settle if entry.kind == "action" else self._acknowledge
             if decided := await decide(call, entry, verdict, request.comment):
                 return decided
+
+    async def _with_operators(self, entry: ApprovalRow) -> pb.Approval:
+        """Someone may have steered its run since it was asked for."""
+        approval = entries.view(entry)
+        if entry.run_id and (run := await self._store.get(TaskRow, entry.tenant, entry.run_id)):
+            approval.requested_by.extend(run.requesters)
+        return approval
 
     async def _acknowledge(self, call: Call, entry: ApprovalRow, _: str, comment: str) -> pb.Approval | None:
         entry, change = entries.closed(entry, "acknowledged", call.caller.name, comment)

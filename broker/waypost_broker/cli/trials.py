@@ -111,5 +111,7 @@ def _print_change(run: pb.ChangedRun) -> None:
             print_detail("" if run.path_changed else label, describe_error(outcome.error) or result)
     if run.changed_inputs:
         print_detail("inputs", f"would differ at {', '.join(run.changed_inputs)}")
+    if run.changed_handling:
+        print_detail("handling", f"would have another agent or approval at {', '.join(run.changed_handling)}")
     if run.sampled_nodes:
         print_detail("samples", f"stand in for {', '.join(run.sampled_nodes)}")

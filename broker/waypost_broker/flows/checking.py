@@ -1,9 +1,10 @@
 """All the checks of a definition, from its text to the agents and schemas that it names."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from waypost._secrets import find_in_text
+from waypost._secrets import find_secrets
 from waypost.errors import WaypostError
 from waypost.v1.discovery_pb2 import SearchSkillsRequest
 from waypost_broker import payloads
@@ -49,8 +50,9 @@ class Checker:
         problems = Problems()
         document, plan = await asyncio.to_thread(self._compile, source, flow_id, problems)
         definition, stored = plan.definition, payloads.encode(document)
-        if kind := find_in_text(stored.decode()):
-            problems.add("secret", (), f"the definition seems to hold a credential ({kind})")
+        for place, kind in find_secrets(document, stored):
+            if not (kind == "field_name" and _is_expression(document, place)):
+                problems.add("secret", tuple(place), f"this seems to be a credential ({kind})")
         if url := definition.stop.notify_url:
             try:
                 notice_webhook(url, "", "notify_url", self._config.webhooks)
@@ -141,3 +143,9 @@ class Checker:
         if name and not schema:
             problems.add("unknown-schema", place, f"there is no schema {shown(name)}")
         return schema
+
+
+def _is_expression(document: Any, place: Sequence[str | int]) -> bool:
+    for step in place:
+        document = document[step]
+    return "expr" in document if isinstance(document, dict) else str(document).startswith("$")

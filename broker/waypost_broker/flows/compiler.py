@@ -14,7 +14,7 @@ from waypost_broker.approvals.policy import admit_policy
 from waypost_broker.expressions.language import Expression, ExpressionError, compile_expression
 from waypost_broker.expressions.mapping import Mapping, compile_mapping
 from waypost_broker.flows import graph
-from waypost_broker.flows.filters import Fields, Filter, parse_field
+from waypost_broker.flows.filters import Fields, Filter, meanings
 from waypost_broker.flows.plan import RESERVED, Condition, Edge, Node, Plan
 from waypost_broker.flows.problems import Place, Problems
 from waypost_broker.flows.retries import parse_retry
@@ -127,9 +127,9 @@ class _Compiler:
             outcomes |= retried
         if given.on_custom_event:
             self._check((*place, "on_custom_event"), checks.name, given.on_custom_event, "on_custom_event")
-        include, exclude = (
-            self._filtered(given.filter, (*place, "filter", key)) for key in ("include", "exclude")
-        )
+        include, exclude = (self._filtered(given, (*place, "filter", key)) for key in ("include", "exclude"))
+        if given.HasField("filter") and not (given.filter.include or given.filter.exclude):
+            self._problems.add("missing-value", (*place, "filter"), "names no field, so it would hide none")
         rounds = self._number(given, (*place, "max_rounds"), _MAX_ROUNDS)
         if not (source and target):
             return None
@@ -145,6 +145,14 @@ class _Compiler:
                 node.approval = node.approval or ApprovalPolicy()
                 for later in node.later:
                     later.guards.append(node)
+        required = self._definition.stop.required_approvals
+        for node in self._nodes.values():
+            if node.approval and (node.node_id in required or not node.has_agent):
+                for edge in node.outgoing:
+                    if "success" in edge.outcomes and not edge.max_rounds:
+                        node.released |= {edge.target, *edge.target.later}
+                for later in node.released:
+                    later.released_by.append(node)
 
     def _named(self, node_id: str, place: Place) -> Node | None:
         if node_id not in self._nodes:
@@ -161,12 +169,12 @@ class _Compiler:
         if node and self._retries.setdefault((node, trigger), retry) != retry:
             self._problems.add("bad-retry", place, f"{node.node_id} is given another retry elsewhere")
 
-    def _filtered(self, given: pb.FieldFilter, place: Place) -> Fields:
-        fields = [parse_field(text) for text in getattr(given, str(place[-1]))]
+    def _filtered(self, edge: pb.FlowEdge, place: Place) -> Fields:
+        fields = [meanings(text, edge) for text in getattr(edge.filter, str(place[-1]))]
         for index, field in enumerate(fields):
             if not field:
                 self._problems.add("bad-value", (*place, index), "must name a field, as output.summary does")
-        return tuple(filter(None, fields))
+        return tuple(meant for field in fields for meant in field)
 
     def _expression(self, text: str, place: Place) -> Expression | None:
         try:

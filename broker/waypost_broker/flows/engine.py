@@ -7,14 +7,15 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from waypost.errors import TooLarge, WaypostError
+from waypost.errors import SecretDetected, TooLarge, WaypostError
 from waypost.v1 import nodes_pb2 as pb
+from waypost.v1.approvals_pb2 import ApprovalPolicy
 from waypost.v1.errors_pb2 import Error
 from waypost_broker import payloads
 from waypost_broker.config import Limits
 from waypost_broker.expressions.language import ExpressionError
 from waypost_broker.expressions.values import encode, merged
-from waypost_broker.flows import endings
+from waypost_broker.flows import endings, guards
 from waypost_broker.flows.plan import Edge, Loop, Node, Plan
 from waypost_broker.flows.scope import Scope
 from waypost_broker.flows.trace import LIVE, Trace
@@ -31,7 +32,7 @@ class Start(NamedTuple):
     round: int
     data: bytes
     value: Any
-    needs_approval: bool
+    approval: ApprovalPolicy | None
 
 
 class Engine:
@@ -80,7 +81,8 @@ class Engine:
         self._record(start.node, state, round=start.round, **facts)
 
     def refused(self, start: Start, refusal: WaypostError) -> None:
-        self.fail(start.node, error_message(refusal), round=start.round, input=start.data)
+        given = b"" if isinstance(refusal, SecretDetected) else start.data
+        self.fail(start.node, error_message(refusal), round=start.round, input=given)
 
     def mark(self, node: Node, state: pb.NodeState.ValueType, **facts: Any) -> None:
         """How a node that is under way is getting on."""
@@ -154,27 +156,23 @@ class Engine:
                 self._end_race(node)
                 return None
             data, value = self._document(self.scope.input_of(node, arrivals, look_up), "input")
-            needs_approval = bool(node.approval) and (
-                not node.approval_when or node.approval_when.holds(look_up)
-            )
+            is_asked = node.approval and (not node.approval_when or node.approval_when.holds(look_up))
         except (ExpressionError, WaypostError) as fault:
             self.fail(node, endings.fault(fault, "input"), round=number)
             return None
         if number > self.plan.max_rounds:
             self._end(endings.round_limit(node.node_id, self.plan.max_rounds))
-        elif guard := next((guard for guard in node.guards if self._goes_around(guard, arrivals)), None):
+        elif guard := next(
+            (guard for guard in node.guards if guards.goes_around(self.trace, node, guard, arrivals)), None
+        ):
             self._end(endings.approval_bypassed(node.node_id, guard.node_id))
         else:
             self._end_race(node)
-            if node.has_agent or needs_approval:
-                return Start(node, number, data, value, needs_approval)
+            approval = node.approval if is_asked else guards.to_ask_again(self.trace, node)
+            if node.has_agent or approval:
+                return Start(node, number, data, value, approval)
             self.complete(node, data, round=number, input=data)
         return None
-
-    def _goes_around(self, guard: Node, arrivals: list[Edge]) -> bool:
-        if self.trace.current(guard.node_id).state == pb.NODE_STATE_COMPLETED:
-            return False
-        return not any(edge.source is guard or edge.source in guard.later for edge in arrivals)
 
     def _unmended(self, node: Node, arrivals: list[Edge]) -> list[str]:
         """The failed nodes whose branches are missing here, unless what took over from them arrives."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from waypost.v1.flow_definition_pb2 import FlowEdge
 from waypost_broker.expressions.values import MISSING, Path
 
 PARTS = ("output", "error", "events")
@@ -11,11 +12,18 @@ PARTS = ("output", "error", "events")
 Fields = tuple[tuple[str, ...], ...]
 
 
-def parse_field(text: str) -> tuple[str, ...] | None:
+def meanings(text: str, edge: FlowEdge) -> Fields:
+    """Each field that the text could name, the likeliest first. A filter that guessed could hide nothing."""
     steps = tuple(text.strip().replace("[*]", "").split("."))
     if not all(steps) or steps[0] == "$" or "[" in "".join(steps):
-        return None
-    return steps if steps[0] in PARTS else ("output", *steps)
+        return ()
+    if steps[0] == getattr(edge, "from") and steps[1:] and steps[1] in PARTS:
+        steps = steps[1:]
+    if steps[0] == "output":
+        return (steps,)
+    whole = [steps] if steps[0] in PARTS else []
+    in_event = [("events", edge.on_custom_event, *steps)] if edge.on_custom_event else []
+    return (*whole, *in_event, ("output", *steps))
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from waypost_broker.expressions.language import Expression
 from waypost_broker.expressions.mapping import Mapping, compile_mapping
 from waypost_broker.expressions.rules import key_path
 from waypost_broker.expressions.values import Path
+from waypost_broker.flows.filters import meanings
 from waypost_broker.flows.plan import Edge, Node, Plan
 from waypost_broker.flows.problems import Place, Problems
 from waypost_broker.schemas.graph import SchemaGraph
@@ -84,9 +85,10 @@ class FitCheck:
         """A misspelt field would hide nothing."""
         if not (edge.filter and (graph := self._output(edge.source))):
             return
+        written = self._plan.definition.edges[edge.index]
         for key in ("include", "exclude"):
-            for index, (part, *steps) in enumerate(getattr(edge.filter, key)):
-                shape = [graph.root]
+            for index, text in enumerate(getattr(written.filter, key)):
+                (part, *steps), shape = next(iter(meanings(text, written)), ("",)), [graph.root]
                 for step in steps if part == "output" else ():
                     inner = step_into(shape, step)
                     if inner is None and (items := step_into(shape, 0)) is not None:

@@ -60,7 +60,8 @@ def _check_cycles(plan: Plan, problems: Problems) -> bool:
 
 def _check_reachable(plan: Plan, problems: Problems) -> None:
     can_fire = {edge for edge in plan.edges if _can_fire(edge, problems)}
-    first = [node for node in plan.nodes.values() if not node.incoming]
+    # A cycle with no bound is reported as that.
+    first = [node for node in plan.nodes.values() if not node.incoming or node in node.later]
     reached = _reach(first, lambda node: (edge.target for edge in node.outgoing if edge in can_fire))
     # An edge with a misspelt end is reported as that.
     named = {name for edge in plan.definition.edges for name in (getattr(edge, "from"), edge.to)}
@@ -145,16 +146,21 @@ def _find_races(plan: Plan) -> None:
 
 
 def _spread_filters(plan: Plan) -> None:
-    """A filter holds for its target and all after it, except for nodes with an edge of their own."""
-    for source in plan.nodes.values():
-        direct = {source, *(edge.target for edge in source.outgoing)}
+    for edge in plan.edges:
+        if edge.filter:
+            source = edge.source.node_id
+            for node in _behind(edge):
+                node.filters[source] = node.filters.get(source, frozenset()) | {edge.filter}
 
-        def beyond(node: Node, direct: set[Node] = direct) -> list[Node]:
-            return [edge.target for edge in node.outgoing if edge.target not in direct]
 
-        for edge in source.outgoing:
-            if edge.filter:
-                for node in _reach([edge.target], beyond):
-                    node.filters[source.node_id] = node.filters.get(source.node_id, frozenset()) | {
-                        edge.filter
-                    }
+def _behind(edge: Edge) -> set[Node]:
+    """Its target and all after that, except for nodes with an edge of their own for the same outcome."""
+    alike = (
+        other
+        for other in edge.source.outgoing
+        if other.outcomes & edge.outcomes or other.event == edge.event != ""
+    )
+    direct = {edge.source, *(other.target for other in alike)}
+    return _reach(
+        [edge.target], lambda node: (out.target for out in node.outgoing if out.target not in direct)
+    )

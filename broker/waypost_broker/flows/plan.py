@@ -8,6 +8,7 @@ from waypost.v1.approvals_pb2 import ApprovalPolicy
 from waypost.v1.flow_definition_pb2 import FlowDefinition
 from waypost_broker.expressions.language import Expression
 from waypost_broker.expressions.mapping import Mapping
+from waypost_broker.expressions.references import references
 from waypost_broker.expressions.values import Path
 from waypost_broker.flows.filters import Filter
 from waypost_broker.flows.problems import Place
@@ -33,7 +34,7 @@ def reads_of(source: Expression | Mapping | None, place: Place) -> Iterator[Read
         for location, into, reference in source.references:
             yield Read((*place, *location), reference.column, reference.path, reference.hint, into)
     elif source:
-        for reference in source.references:
+        for reference in references(source.tree, "boolean"):
             yield Read(place, reference.column, reference.path, reference.hint)
 
 
@@ -74,6 +75,9 @@ class Node:
     is_contender: bool = False
     guards: list["Node"] = field(default_factory=list)
     """The required approvals that lead to it."""
+    released: set["Node"] = field(default_factory=set)
+    """For an approval node or a required approval, all that its success leads to."""
+    released_by: list["Node"] = field(default_factory=list)
     filters: dict[str, frozenset[Filter]] = field(default_factory=dict)
     """What stands between it and each node before it."""
 

@@ -12,6 +12,10 @@ _MAX_PROBLEMS = 200
 _IN_MESSAGE = 3
 
 
+def pointer(place: Place) -> str:
+    return "".join(f"/{str(step).replace('~', '~0').replace('/', '~1')}" for step in place)[:1000]
+
+
 class Problems:
     def __init__(self) -> None:
         self.found: list[FlowProblem] = []
@@ -22,8 +26,7 @@ class Problems:
         follows_from_another = any(place[:length] in self._unread for length in range(len(place) + 1))
         if follows_from_another or len(self.found) == _MAX_PROBLEMS:
             return
-        pointer = "".join(f"/{str(step).replace('~', '~0').replace('/', '~1')}" for step in place)
-        problem = FlowProblem(code=code, message=message, location=pointer[:1000], column=column)
+        problem = FlowProblem(code=code, message=message, location=pointer(place), column=column)
         if problem not in self.found:
             self.found.append(problem)
 

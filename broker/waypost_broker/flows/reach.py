@@ -6,7 +6,7 @@ from waypost._paths import format_path
 from waypost_broker.expressions.values import Path
 from waypost_broker.flows.filters import overlap
 from waypost_broker.flows.plan import NODE_FIELDS, RESERVED, RUN_FIELDS, Node, Plan, Read, reads_of
-from waypost_broker.flows.problems import Problems
+from waypost_broker.flows.problems import Problems, pointer
 from waypost_broker.schemas.wording import shown, suggestion
 
 
@@ -25,6 +25,9 @@ def check_reads(plan: Plan, problems: Problems) -> None:
             _check_edges_out_of_join(node, problems)
         if node.approval and not node.has_agent:
             _check_acts_on_approved(node, node, problems)
+    for node in plan.nodes.values():
+        if node.released_by and not node.approval:
+            _check_reads_no_context(node, problems)
     for read in reads_of(plan.result_mapping, ("result_mapping",)):
         _check_known(plan, read, set(plan.nodes.values()), problems)
 
@@ -100,6 +103,10 @@ def _carried(plan: Plan, wanted: Path, seen: set[tuple[Node, Path]]) -> Iterator
         elif passing and not passing.has_agent and rest[:1] in ([], ["output"]):
             inside = tuple(rest[1:])
             reads = [(passing, read) for read in _input_reads(passing, inside)]
+            if inside and not passing.mapping:
+                # A join of what are not all objects puts each under its node's id.
+                by_id = _input_reads(passing, inside[1:])
+                reads += [(passing, read) for read in by_id if read.path[0] == inside[0]]
         else:
             continue
         for node, read in reads:
@@ -109,13 +116,29 @@ def _carried(plan: Plan, wanted: Path, seen: set[tuple[Node, Path]]) -> Iterator
                 yield node, read.path
 
 
+def _check_reads_no_context(node: Node, problems: Problems) -> None:
+    told = {(problem.location, problem.column) for problem in problems.found}
+    for read in node.input_reads():
+        if read.path[0] == "context" and (pointer(read.place), read.column) not in told:
+            gate = node.released_by[0].node_id
+            message = (
+                f"the context can change after {gate} is approved; read it there, or approve this node too"
+            )
+            problems.add("unapproved-input", read.place, message, read.column)
+
+
 def _check_acts_on_approved(gate: Node, before: Node, problems: Problems) -> None:
     """An approval with no agent of its own covers the next agent, which must get only what was approved."""
     for edge in before.outgoing:
         node = edge.target
         if "success" not in edge.outcomes or node.approval or (edge.max_rounds and before is not gate):
             continue
-        if len(node.incoming) > 1 or edge.max_rounds or node.loop:
+        if (
+            len(node.incoming) > 1
+            or (before is gate and len(edge.outcomes) > 1)
+            or edge.max_rounds
+            or node.loop
+        ):
             message = (
                 f"{node.node_id} can be reached in another way than through the approval {gate.node_id};"
                 " put the approval on that node, with `when` if it is not always needed"

@@ -31,6 +31,8 @@ def _fields(descriptor: Any, given: Any, place: Place, problems: Problems) -> di
         if not (field := known.get(name)):
             advice = suggestion(name, known) or f"; it takes {', '.join(known)}"
             problems.add("unknown-key", (*place, name), f"unknown key {shown(name)}{advice}")
+        elif name == "when" and value == "":
+            problems.unreadable((*place, name), "is empty; leave it out for no condition")
         elif value is not None:
             values[name] = (_list if field.is_repeated else _value)(field, value, (*place, name), problems)
         elif name == "approval":
@@ -56,5 +58,6 @@ def _value(field: FieldDescriptor, given: Any, place: Place, problems: Problems)
     try:
         return scalar.read(scalar.decoder.decode(payloads.encode(given)))
     except (msgspec.DecodeError, KeyError, ValueError):
-        problems.unreadable(place, f"must be {scalar.expected}")
+        is_unquoted = field.type == field.TYPE_STRING and not isinstance(given, str)
+        problems.unreadable(place, "must be text, in quotes" if is_unquoted else f"must be {scalar.expected}")
         return None

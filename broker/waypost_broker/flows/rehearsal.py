@@ -31,7 +31,7 @@ class Part(NamedTuple):
 
     @property
     def needs_approval(self) -> bool:
-        return self.start.needs_approval or bool(self.agent.require_approval)
+        return bool(self.start.approval or self.agent.require_approval)
 
 
 class Outcome(NamedTuple):

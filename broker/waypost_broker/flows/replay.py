@@ -26,6 +26,7 @@ from waypost_broker.store.store import Store
 _SHOWN_RESULT_BYTES = 2048
 _SHOWN_PATH = 200
 _ENDED = (nodes_pb2.NODE_STATE_COMPLETED, nodes_pb2.NODE_STATE_FAILED)
+_VERDICTS = ("APPROVAL_REJECTED", "APPROVAL_EXPIRED")
 _UNREPEATABLE = (runs_pb2.STOP_CONDITION_TIME, runs_pb2.STOP_CONDITION_TOKENS)
 
 
@@ -52,7 +53,12 @@ class Replay:
                 continue
             response.replayed += 1
             changed = await self._replay(call, plan, run)
-            if changed.path_changed or changed.result_changed or changed.changed_inputs:
+            if (
+                changed.path_changed
+                or changed.result_changed
+                or changed.changed_inputs
+                or changed.changed_handling
+            ):
                 response.changed_runs.append(changed)
         return response
 
@@ -69,6 +75,7 @@ class Replay:
             path_changed=Counter(paths[0]) != Counter(paths[1]),
             result_changed=_gist(record.result, error) != _gist(engine.result, engine.error),
             changed_inputs=record.changed_inputs,
+            changed_handling=record.changed_handling,
             sampled_nodes=dict.fromkeys(entry.node_id for entry in engine.trace.entries if entry.sampled),
             before=_outline(paths[0], record.result, error),
             after=_outline(paths[1], engine.result, engine.error),
@@ -83,6 +90,7 @@ class _Record:
         self.result: bytes | None = None
         self.trace = Trace()
         self.changed_inputs: dict[str, None] = {}
+        self.changed_handling: dict[str, None] = {}
         self._endings: defaultdict[str, deque[tuple[int, nodes_pb2.NodeTrace]]] = defaultdict(deque)
         self._count = 0
 
@@ -115,6 +123,11 @@ class _Record:
         _, entry = endings.popleft()
         if _value(entry.input) != _value(part.given.data):
             self.changed_inputs[entry.node_id] = None
+        is_recast = part.start.node.agent_type not in ("", entry.agent_type)
+        if is_recast or (part.needs_approval != bool(entry.approval_id) and not part.agent.is_flow):
+            self.changed_handling[entry.node_id] = None
+        if entry.error.reason in _VERDICTS and not (part.needs_approval or part.agent.is_flow):
+            return Outcome()
         events = [(name, encode(data)) for name, data in decode(entry.events or b"{}").items()]
         # A node that failed with an output was let down by its definition, and not by its agent.
         has_failed = entry.state == nodes_pb2.NODE_STATE_FAILED and not entry.output

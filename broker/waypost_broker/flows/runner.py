@@ -192,11 +192,11 @@ class Runner:
         )
         lineage.inherit(task, parent)
         work = Work(agent, given, given.data, None, None)
-        if start.needs_approval or agent.require_approval:
+        if start.approval or agent.require_approval:
             await self._write_context(joint, run, engine)
             paths = dict.fromkeys(read.path[1:] for read in node.input_reads() if read.path[0] == "context")
             work = work._replace(
-                approval=node.approval,
+                approval=start.approval,
                 basis=Basis(parent.context_id, list(paths)),
                 notify_urls=[engine.plan.definition.stop.notify_url],
             )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from waypost.errors import SchemaViolation
-from waypost.v1.nodes_pb2 import NODE_STATE_COMPLETED, NodeTrace
+from waypost.v1.nodes_pb2 import NODE_STATE_COMPLETED, NODE_STATE_SKIPPED, NodeTrace
 from waypost_broker.expressions.values import MISSING, decode, merged
 from waypost_broker.flows.plan import Edge, Node, Plan
 from waypost_broker.flows.trace import STATE_NAMES, Trace
@@ -61,15 +61,18 @@ class Scope:
     def result(self) -> Any:
         if self._plan.result_mapping:
             return self._plan.result_mapping.evaluate(self.of(None))
-        entries = map(self._trace.current, self._plan.nodes)
         last = {
-            entry.node_id: self.value(entry.output)
-            for entry in entries
-            if entry.output
-            and not entry.fired_edges
+            node_id: self.value(entry.output)
+            for node_id, node in self._plan.nodes.items()
+            if (entry := self._trace.current(node_id)).output
             and (entry.state == NODE_STATE_COMPLETED or entry.operator)
+            and not any(self._took_output(edge) for edge in node.outgoing if edge.index in entry.fired_edges)
         }
         return last if len(last) > 1 else next(iter(last.values()), None)
+
+    def _took_output(self, edge: Edge) -> bool:
+        target = self._trace.current(edge.target.node_id)
+        return "success" in edge.outcomes and (target.state != NODE_STATE_SKIPPED or bool(target.operator))
 
     def _node(self, node_id: str, reader: Node | None) -> dict[str, Any]:
         entry = self._trace.latest(node_id)

@@ -132,15 +132,28 @@ class Steering:
     async def _check_skips_no_approval(self, tenant: str, node: Node, entry: nodes_pb2.NodeTrace) -> None:
         task = await self._store.get(TaskRow, tenant, entry.task_id) if entry.task_id else None
         if not task:
-            agent = node.agent_type and await self._store.cached(AgentRow, tenant, node.agent_type)
-            needs_one = bool(node.approval or (agent and agent.require_approval))
+            needs_one = await self._holds_approval(tenant, [node])
         elif task.flow_version:
             inner = await self._versions.plan(tenant, task.agent_type, task.flow_version)
-            needs_one = bool(entry.approval_id) or any(other.approval for other in inner.nodes.values())
+            needs_one = bool(entry.approval_id) or await self._holds_approval(tenant, [*inner.nodes.values()])
         else:
             needs_one = bool(task.approval_id) and not task.approved
         if needs_one:
             raise PermissionDenied(f"The node {node.node_id} needs an approval, which cannot be skipped.")
+
+    async def _holds_approval(self, tenant: str, nodes: list[Node]) -> bool:
+        """In these nodes, their agents, or the flows that they call at any depth."""
+        seen = set()
+        while nodes:
+            node = nodes.pop()
+            agent = await self._store.cached(AgentRow, tenant, node.agent_type) if node.agent_type else None
+            if node.approval or (agent and agent.require_approval):
+                return True
+            if agent and agent.is_flow and agent.agent_type not in seen:
+                seen.add(agent.agent_type)
+                live = (await self._versions.flow(tenant, agent.agent_type)).live_version
+                nodes += (await self._versions.plan(tenant, agent.agent_type, live)).nodes.values()
+        return False
 
     async def _admit_output(self, call: Call, agent_type: str, given: bytes) -> bytes:
         if not given:

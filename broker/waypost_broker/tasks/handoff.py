@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from waypost.errors import SchemaNotAccepted, SchemaViolation
+from waypost.errors import ApprovalVoid, SchemaNotAccepted, SchemaViolation
 from waypost.v1.messages_pb2 import Message
 from waypost.v1.session_pb2 import Delivery
 from waypost.v1.tasks_pb2 import TaskEvent
@@ -83,7 +83,7 @@ class Handoff:
         return await self._upgraded(agent, Input(data, context.schema_id, context))
 
     async def _upgraded(self, agent: AgentRow, given: Input) -> Input:
-        if given.schema_id != agent.fallback_schema:
+        if not agent.fallback_schema or given.schema_id != agent.fallback_schema:
             return given
         refusals = []
         for target in reversed((await self._accepted(agent))[:-1]):
@@ -100,6 +100,8 @@ class Handoff:
         """Checks all again, because the context and the agent may have changed while the task waited."""
         task = step.task
         agent = await find_agent(self._store, task.tenant, task.agent_type)
+        if agent.require_approval and not (task.approval_id or task.attempt):
+            raise ApprovalVoid(f"{agent.agent_type} has come to need an approval since the task was queued.")
         events = await self._store.rows(
             Event, "task_turns", tenant=task.tenant, subject=machine.subject(task.task_id)
         )

@@ -735,6 +735,7 @@ class ChangedRun(_message.Message):
     SAMPLED_NODES_FIELD_NUMBER: _builtins.int
     BEFORE_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
+    CHANGED_HANDLING_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Its id."""
     path_changed: _builtins.bool
@@ -757,6 +758,10 @@ class ChangedRun(_message.Message):
     def after(self) -> Global___RunOutcome:
         """How it would have gone."""
 
+    @_builtins.property
+    def changed_handling(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The nodes that would have gone to another agent, or gained or lost an approval."""
+
     def __init__(
         self,
         *,
@@ -767,10 +772,11 @@ class ChangedRun(_message.Message):
         sampled_nodes: _abc.Iterable[_builtins.str] | None = ...,
         before: Global___RunOutcome | None = ...,
         after: Global___RunOutcome | None = ...,
+        changed_handling: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "changed_inputs", b"changed_inputs", "path_changed", b"path_changed", "result_changed", b"result_changed", "run_id", b"run_id", "sampled_nodes", b"sampled_nodes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "changed_handling", b"changed_handling", "changed_inputs", b"changed_inputs", "path_changed", b"path_changed", "result_changed", b"result_changed", "run_id", b"run_id", "sampled_nodes", b"sampled_nodes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
