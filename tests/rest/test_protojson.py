@@ -87,6 +87,8 @@ def test_output_shows_numbers_and_lists_and_omits_what_is_unset():
         "last_event": 2**60 + 1,
         "created_at": "1970-01-02T00:00:00Z",
         "output_version": 0,
+        "reported_tokens": 0,
+        "token_budget": 0,
     }
     assert protojson.encode(contexts_pb2.GetContextRequest()) == b"{}"
     assert protojson.encode(contexts_pb2.GetContextRequest(version=0)) == b'{"version":0}'

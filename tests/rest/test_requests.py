@@ -128,7 +128,10 @@ def test_malformed_input_is_never_a_server_error(http, context_id, idle_agent, b
     task_id = http.post("/v1/tasks", json={"agent_type": idle_agent, "input": {}}).json()["task_id"]
     http.post(f"/v1/tasks/{task_id}/cancel").raise_for_status()
     ids = {"context_id": context_id, "task_id": task_id, "agent_type": idle_agent, "schema_id": "anything_v1"}
-    absent = {"credential_id": "none", "webhook_id": "none"}
+    flow_id = f"flow_of_{idle_agent}"
+    http.post("/v1/flows", json={"flow_id": flow_id, "nodes": [{"node_id": "only"}]}).raise_for_status()
+    ids |= {"flow_id": flow_id, "run_id": http.post(f"/v1/flows/{flow_id}/runs").json()["run_id"]}
+    absent = {name: "only" for name in binding.path_fields if name not in ids}
     url = binding.path.format(**ids, **absent)
     # Execute is left without an agent, for which it would wait.
     sound = {
@@ -197,7 +200,7 @@ def test_only_the_probes_are_open(guarded):
     for path in ("/healthz", "/readyz", "/metrics", "/openapi.json"):
         reply = guarded.get(path, headers={"Host": "broker.example.test"})
         assert (reply.status_code, len(reply.headers["X-Trace-ID"])) == (200, 32)
-    for binding in BINDINGS:
+    for binding in (binding for binding in BINDINGS if binding.path != "/v1/sign-in"):
         reply = guarded.request(
             binding.verb, f"{binding.path}?what=1", content=b"{", headers={"X-Dev-User": "a"}
         )
