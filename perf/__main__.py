@@ -62,7 +62,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m perf", description=__doc__)
     add = parser.add_argument
     add("--only", nargs="+", choices=_BENCHMARKS, default=_BENCHMARKS, help="the benchmarks to run")
-    add("--in-flight", type=_at_least(1), default=64)
+    add("--in-flight", type=_at_least(2), default=64)
     add("--rounds", type=_at_least(1), default=5)
     add("--output", type=Path, default=Path(__file__).parent / "results/latest.json")
     add = parser.add_argument_group("writes and gate").add_argument
@@ -73,8 +73,7 @@ def main() -> None:
     add = parser.add_argument_group("flows, nodes and idle, which are always on PostgreSQL").add_argument
     add("--runs", type=_at_least(2), default=2000, help="in each round of flows")
     add("--dbos-workflows", choices=["sync", "async"], default="sync")
-    add("--dbos-processes", type=_at_least(1), default=2)
-    add("--dbos-pool", type=_at_least(2), default=64, help="connections, of all its processes together")
+    add("--dbos-pool", type=_at_least(4), default=40, help="connections, of all its processes together")
     add("--nodes", type=_at_least(200), default=6400, help="in each round of each shape")
     add("--waiting-runs", type=_at_least(2), default=10_000)
     add("--idle-seconds", type=float, default=20, help="of each of the two measurements")

@@ -27,11 +27,11 @@ R = TypeVar("R")
 class Rpc(Generic[M]):
     """A method of the one service that a proto file declares."""
 
-    def __init__(self, file: FileDescriptor, name: str, response: type[M]) -> None:
+    def __init__(self, file: FileDescriptor, name: str, response: type[M], keyed: bool = True) -> None:
         (service,) = file.services_by_name.values()
         self.path = f"/{service.full_name}/{name}"
         self.parse: Callable[[bytes], M] = response.FromString
-        self.mutates = "idempotency_key" in service.methods_by_name[name].input_type.fields_by_name
+        self.mutates = keyed and "idempotency_key" in service.methods_by_name[name].input_type.fields_by_name
 
 
 _SCREEN = Rpc(schemas_pb2.DESCRIPTOR, "ScreenSecrets", schemas_pb2.ScreenSecretsResponse)

@@ -16,6 +16,8 @@ from waypost.signing import frame_payload
 from waypost.v1.session_pb2 import BrokerFrame, ClientBatch, ClientFrame, Hello, Welcome
 
 _HANDSHAKE_SECONDS = 10
+_FRAMES_AHEAD = 2
+_LONGEST_HOLD_SECONDS = 0.02
 _CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", -1),
     # A shared pool would make a new channel sit out the backoff of an earlier one.
@@ -40,9 +42,19 @@ class Connection:
             "/waypost.v1.SessionService/Session", ClientFrame.SerializeToString, BrokerFrame.FromString
         )()
         self._key = key
-        self._frames_sent = 0
+        self._frames_sent = self._frames_read = 0
+        self._caught_up = asyncio.Event()
         self.welcome = Welcome()
         self.last_sent = self.last_heard = time.monotonic()
+
+    async def keep_pace(self) -> None:
+        """A frame costs the broker far more than a call in it, so a busy broker is sent fuller ones."""
+        if self._frames_sent - self._frames_read >= _FRAMES_AHEAD:
+            self._caught_up.clear()
+            # Over a slow link, the broker only seems busy.
+            timer = asyncio.get_running_loop().call_later(_LONGEST_HOLD_SECONDS, self._caught_up.set)
+            await self._caught_up.wait()
+            timer.cancel()
 
     async def send(self, batch: ClientBatch) -> None:
         """Write one frame. If the stream has ended, it is `receive` that says why."""
@@ -68,7 +80,9 @@ class Connection:
             raise _refusals.from_status(error) from None
         if not isinstance(frame, BrokerFrame):
             raise Unavailable("the broker ended the session")
-        self.last_heard = time.monotonic()
+        self.last_heard, self._frames_read = time.monotonic(), frame.frames_read
+        if self._frames_sent - self._frames_read < _FRAMES_AHEAD:
+            self._caught_up.set()
         return frame
 
 

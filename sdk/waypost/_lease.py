@@ -12,6 +12,7 @@ from waypost.v1 import tasks_pb2 as pb
 from waypost.v1.session_pb2 import Delivery
 
 _REPORT = Rpc(pb.DESCRIPTOR, "ReportTask", pb.ReportTaskResponse)
+_COMPLETE = Rpc(pb.DESCRIPTOR, "ReportTask", pb.ReportTaskResponse, keyed=False)
 
 
 class Lease:
@@ -44,4 +45,6 @@ class Lease:
 
     async def _send(self, report: dict[str, Any]) -> None:
         request = pb.ReportTaskRequest(task_id=self.delivery.task_id, attempt=self.delivery.attempt, **report)
-        await self.client._call(_REPORT, request, math.inf)
+        # The attempt number already stops a repeat of a last report, and a key costs the broker a row.
+        is_fenced = bool(self.client._session.target.key) and "complete" in report
+        await self.client._call(_COMPLETE if is_fenced else _REPORT, request, math.inf)

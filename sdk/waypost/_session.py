@@ -166,6 +166,7 @@ class Session:
     async def _write(self, connection: Connection) -> None:
         while True:
             await self._wake_writer.wait()
+            await connection.keep_pace()
             self._wake_writer.clear()
             if self._closed:
                 await connection.hang_up()

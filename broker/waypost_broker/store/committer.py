@@ -150,9 +150,10 @@ class Committer:
                     for row in change.rows
                     if (revision := getattr(row, "revision", 0))
                 }
-                self._on_stored(changes)
+                # The authors resume before the watchers, who then find all that they keep up to date.
                 for pending in group:
                     pending.done.set_result(None)
+                self._on_stored(changes)
                 return
 
     async def _without_conflicts(self, group: list[_Pending]) -> list[_Pending]:

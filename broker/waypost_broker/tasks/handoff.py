@@ -62,7 +62,9 @@ class Handoff:
         if not (schemas := await self._candidates(agent, schema_id)):
             return Input(data)
         value = msgspec.json.decode(data)
-        closest = min(schemas, key=lambda schema: len(schema.validator.violations(value)))
+        closest = schemas[0]
+        if len(schemas) > 1:
+            closest = min(schemas, key=lambda schema: len(schema.validator.violations(value)))
         closest.validate(value, f"input for {agent.agent_type}")
         return await self._upgraded(agent, Input(data, closest.row.schema_id))
 

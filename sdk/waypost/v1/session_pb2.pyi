@@ -192,8 +192,13 @@ class BrokerFrame(_message.Message):
     REPLIES_FIELD_NUMBER: _builtins.int
     DELIVERIES_FIELD_NUMBER: _builtins.int
     RECALLS_FIELD_NUMBER: _builtins.int
+    FRAMES_READ_FIELD_NUMBER: _builtins.int
     principal: _builtins.str
     """Who the session speaks for, in answer to the hello. For an agent, it is the name for a WorkerUpdate."""
+    frames_read: _builtins.int
+    """How many of the client's frames the broker has read. It says so at least after every second one, so a
+    client that is two ahead can let its next frame fill up meanwhile.
+    """
     @_builtins.property
     def welcome(self) -> Global___Welcome:
         """In the first frame only."""
@@ -218,10 +223,11 @@ class BrokerFrame(_message.Message):
         replies: _abc.Iterable[Global___SessionReply] | None = ...,
         deliveries: _abc.Iterable[Global___Delivery] | None = ...,
         recalls: _abc.Iterable[Global___Recall] | None = ...,
+        frames_read: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deliveries", b"deliveries", "principal", b"principal", "recalls", b"recalls", "replies", b"replies", "welcome", b"welcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deliveries", b"deliveries", "frames_read", b"frames_read", "principal", b"principal", "recalls", b"recalls", "replies", b"replies", "welcome", b"welcome"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -56,7 +56,7 @@ class Session:
         self._reads = asyncio.Semaphore(_READS_AT_ONCE)
         self._ended: asyncio.Future[Exception | None] = self._loop.create_future()
         self._idle = asyncio.Event()
-        self._received = self._written = self._acknowledged = 0
+        self._received = self._written = self._acknowledged = self._told_of = 0
 
     async def run(self) -> None:
         self._outbox.frame().welcome.CopyFrom(
@@ -118,6 +118,7 @@ class Session:
         while True:
             frame = await self._outbox.take()
             self._idle.clear()
+            frame.frames_read = self._told_of = self._received
             await self._context.write(frame)
             self._written += 1
             if self._outbox.is_empty():
@@ -156,6 +157,8 @@ class Session:
                 if self._ended.done():
                     return
                 await self._take(batch, proof, arrived_at)
+                if self._received - self._told_of > 1:
+                    self._outbox.frame()
                 await self._outbox.has_room.wait()
 
     async def _identify(self, hello: pb.Hello) -> tuple[Caller, PublicKey | None]:
