@@ -138,6 +138,23 @@ class A2A(_Section, frozen=True):
     """The longest time between two reads of a task on an A2A server that does not stream."""
 
 
+class Tools(_Section, frozen=True):
+    breaker_failures: _Count = 5
+    """Requests in a row that a server does not answer, after which its circuit breaker opens."""
+    breaker_seconds: _Seconds = 10
+    """How long it then refuses requests, before it lets one through as a trial."""
+    reply_bytes: _Count = 2**22
+    """Of one message from a server."""
+    idle_sessions: _Count = 1000
+    """Sessions with servers on older revisions that this node keeps for reuse."""
+    session_seconds: _Seconds = 300
+    """How long it keeps one."""
+    parked_calls: _Count = 1000
+    """Requests to such servers that wait on this node for the answer to a question."""
+    question_seconds: _Seconds = 600
+    """How long one waits."""
+
+
 class Intent(_Section, frozen=True):
     description: str = ""
     steps: tuple[IntentStep, ...] = ("context_limit",)
@@ -172,6 +189,7 @@ class Config(_Section, frozen=True):
     approvals: Approvals = Approvals()
     discovery: Discovery = Discovery()
     a2a: A2A = A2A()
+    tools: Tools = Tools()
     intents: dict[str, Intent] = field(default_factory=dict)
     """Added to the built-in intents, or in place of one with the same name."""
 

@@ -76,5 +76,11 @@ WEBHOOK_POSTS = Counter(
 WEBHOOKS_GIVEN_UP = Counter(
     "waypost_webhooks_given_up", "Webhooks that the broker stopped trying.", registry=REGISTRY
 )
+TOOL_CIRCUIT_OPEN = Gauge(
+    "waypost_tool_circuit_open",
+    "1 from when a tool server's circuit breaker opens until the server answers again.",
+    ["tenant", "server"],
+    registry=REGISTRY,
+)
 SESSIONS = Gauge("waypost_sessions", "Open sessions.", registry=REGISTRY)
 WATCHERS = Gauge("waypost_watchers", "Open watches, and calls that wait for a task.", registry=REGISTRY)

@@ -10,9 +10,11 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from waypost_broker.outbound.addresses import Guard, PrivateAddress, usable_addresses
 
 
-def connector(guard: Guard | None) -> aiohttp.TCPConnector:
+def connector(guard: Guard | None, idle_seconds: float = 15) -> aiohttp.TCPConnector:
     open_socket = functools.partial(_open_socket, guard) if guard else None
-    return aiohttp.TCPConnector(limit=0, resolver=_Resolver(guard), socket_factory=open_socket)
+    return aiohttp.TCPConnector(
+        limit=0, resolver=_Resolver(guard), socket_factory=open_socket, keepalive_timeout=idle_seconds
+    )
 
 
 def _open_socket(guard: Guard, address_info: Any) -> socket.socket:

@@ -19,6 +19,8 @@ class Link(NamedTuple):
     """A header's name and value. The value is a secret."""
     headers: Mapping[str, str]
     """They say for whom the request is made."""
+    caller: str = ""
+    """The agent and its end user. Only requests with the same one take turns on a session."""
 
 
 class Upstreams(Protocol):

@@ -1,0 +1,1 @@
+"""Requests to MCP servers, on the current revision and the older ones."""
