@@ -1,5 +1,6 @@
 """Real brokers on both stores. A test that takes `broker`, `new_broker` or `store_kind` runs on each."""
 
+import base64
 import contextlib
 import json
 import os
@@ -8,6 +9,8 @@ import pytest
 
 from scripts.postgres import HOW_TO_INSTALL, Postgres, find_programs
 from waypost.testing import Broker
+
+MASTER_KEY = base64.b64encode(os.urandom(32))
 
 
 @pytest.fixture(scope="session")
@@ -30,9 +33,11 @@ def new_database(request, store_kind):
 
 
 @contextlib.contextmanager
-def running_broker(**options):
-    """A started broker that must log no error of its own making."""
+def running_broker(master_key=MASTER_KEY, **options):
+    """A started broker that must log no error of its own making. Nodes on PostgreSQL share a master key."""
     with Broker(**options) as broker:
+        if master_key and broker.database_url and not (file := broker.data_dir / "master.key").exists():
+            file.write_bytes(master_key)
         yield broker
         broker.stop()
         faults = [line for line in broker.log_path.read_text().splitlines() if _is_fault(line)]

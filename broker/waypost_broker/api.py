@@ -18,10 +18,12 @@ from waypost.v1 import (
     options_pb2,
     runs_pb2,
     schemas_pb2,
+    secrets_pb2,
     tasks_pb2,
     users_pb2,
     webhooks_pb2,
 )
+from waypost_broker.gate.secret_fields import secret_fields
 
 _FILES = (
     contexts_pb2,
@@ -30,6 +32,7 @@ _FILES = (
     agents_pb2,
     credentials_pb2,
     users_pb2,
+    secrets_pb2,
     tasks_pb2,
     webhooks_pb2,
     flows_pb2,
@@ -50,6 +53,8 @@ class Method:
     streams: bool
     roles: frozenset[str]
     """Who may call it, administrators included."""
+    broker_wide: bool
+    secret_fields: tuple[str, ...]
     mutates: bool
     takes_intent: bool
     takes_message: bool
@@ -70,6 +75,8 @@ def _method(descriptor: MethodDescriptor) -> Method:
         response_type=GetMessageClass(descriptor.output_type),
         streams=descriptor.server_streaming,
         roles=frozenset({"admin", *options.Extensions[options_pb2.roles]}),
+        broker_wide=options.Extensions[options_pb2.broker_wide],
+        secret_fields=secret_fields(descriptor.input_type),
         mutates="idempotency_key" in fields,
         takes_intent="intent" in fields,
         takes_message="message" in fields,

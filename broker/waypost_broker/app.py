@@ -70,6 +70,10 @@ from waypost_broker.outbound.remote_agents import RemoteAgents
 from waypost_broker.schemas.registry import SchemaRegistry
 from waypost_broker.schemas.screening import Screening
 from waypost_broker.schemas.service import SchemaService
+from waypost_broker.secrets.keyring import Keyring
+from waypost_broker.secrets.rotation import Rotation
+from waypost_broker.secrets.service import SecretService
+from waypost_broker.secrets.store import Secrets
 from waypost_broker.store.backend import Backend
 from waypost_broker.store.sqlite import Sqlite
 from waypost_broker.store.store import Store
@@ -130,6 +134,9 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         except OSError as error:
             raise Unavailable(f"{error.filename} cannot be used: {error.strerror}.") from None
 
+        keyring = Keyring(store, config.secrets.master_key_file, data_dir)
+        rotation = Rotation(store, keyring)
+        secrets = Secrets(store, keyring)
         tethers = Tethers(store)
         hub = Hub(store, tethers)
         schemas = SchemaRegistry(store)
@@ -137,16 +144,18 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         handoff = Handoff(store, schemas)
         dispatcher = Dispatcher(store, ledger, handoff, config.tasks)
         stack.push_async_callback(dispatcher.close, config.server.shutdown_seconds)
-        reports = TaskReports(store, ledger, schemas, config)
+        reports = TaskReports(store, ledger, schemas, keyring, config)
         http_client = LazyHttpClient(broker_key)
         stack.push_async_callback(http_client.close)
         callbacks = Callbacks(store, broker_key, config.server.public_url)
-        remote_agents = RemoteAgents(store, ledger, dispatcher, reports, http_client, callbacks, config)
+        remote_agents = RemoteAgents(
+            store, ledger, dispatcher, reports, http_client, callbacks, keyring, config
+        )
         stack.push_async_callback(remote_agents.close)
         presence = AgentPresence(store, remote_agents.is_failing)
         intents = Intents(store, config)
         task_reads = TaskReads(store, hub)
-        webhook_outbox = WebhookOutbox(store, ledger, task_reads, broker_key, config.webhooks)
+        webhook_outbox = WebhookOutbox(store, ledger, task_reads, broker_key, keyring, config)
         stack.push_async_callback(webhook_outbox.close)
         context_settings = ContextSettings(store, config.limits)
         search = SkillSearch(store, presence.active, embeddings)
@@ -156,7 +165,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         stack.push_async_callback(recalls.close)
         versions = Versions(store, config.limits.cache_bytes)
         intake = Intake(holds, Opening(store, versions).open)
-        submission = TaskSubmission(store, ledger, handoff, intake, task_reads, router, config)
+        submission = TaskSubmission(store, ledger, handoff, intake, task_reads, router, keyring, config)
         engines, casting = Engines(store, versions, config.limits), Casting(store, handoff, router)
         runner = Runner(ledger, engines, casting, intake, holds, schemas, config)
         runs = RunService(store, versions, engines, submission, task_reads, reports)
@@ -170,15 +179,17 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             intents,
             SchemaService(store, schemas, config.limits),
             Screening(store, schemas),
-            AgentService(store, schemas, presence.active, CardReader(http_client, config), config),
+            AgentService(store, schemas, presence.active, CardReader(http_client, config), keyring, config),
             CredentialService(store),
             UserService(store),
+            SecretService(store, secrets, keyring, config.secrets.lease_seconds),
+            rotation,
             submission,
             search,
             task_reads,
             reports,
             TaskFeed(store, hub),
-            WebhookService(store, ledger, config.webhooks),
+            WebhookService(store, ledger, keyring, config.webhooks),
             Publishing(store, checker, versions, schemas),
             FlowCatalogue(store, versions, hub),
             Simulator(drafts, rehearsal, live_calls, schemas, config.limits),
@@ -189,7 +200,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             ApprovalService(store, ledger, review),
             AuditService(store),
         ]
-        gate = Gate(store, config, intents, services)
+        gate = Gate(store, config, intents, keyring, services)
         new_crew = functools.partial(Crew, store, dispatcher, presence)
         new_session = functools.partial(Session, gate, tethers, new_crew, config)
         cards = Cards(store, schemas, broker_key, config)
@@ -220,6 +231,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         chores.repeat(upkeep.rescue_orphans, min(1, config.server.node_lease_seconds / 3))
         chores.repeat(upkeep.measure_backlog, 5)
         chores.repeat(context_settings.erase_expired, 1)
+        chores.repeat(rotation.reseal, 1)
         chores.repeat(presence.publish, 0.5)
         chores.repeat(probes.update_grpc_health, 2)
         if embeddings:

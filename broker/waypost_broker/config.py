@@ -122,6 +122,12 @@ class Approvals(_Section, frozen=True):
     """Sent to that URL as a bearer token."""
 
 
+class Secrets(_Section, frozen=True):
+    master_key_file: str = ""
+    """If unset, `master.key` in the data directory, which is made when it is first needed."""
+    lease_seconds: Annotated[float, Meta(gt=0, le=300)] = 300
+
+
 class Discovery(_Section, frozen=True):
     embedding_model: str = ""
     """A Hugging Face id or a folder. Ranking is lexical alone if unset."""
@@ -170,6 +176,7 @@ class Config(_Section, frozen=True):
     http_agents: HttpAgents = HttpAgents()
     webhooks: Webhooks = Webhooks()
     approvals: Approvals = Approvals()
+    secrets: Secrets = Secrets()
     discovery: Discovery = Discovery()
     a2a: A2A = A2A()
     intents: dict[str, Intent] = field(default_factory=dict)

@@ -12,7 +12,7 @@ import msgspec
 from waypost.errors import InvalidRequest
 from waypost_broker.config import Config
 from waypost_broker.documents import parse_document
-from waypost_broker.webhooks.changes import notice_webhook
+from waypost_broker.webhooks.changes import header_value, notice_webhook
 from waypost_broker.webhooks.destinations import Destinations
 
 _Key = tuple[str, ...]
@@ -130,7 +130,8 @@ def _check_whole(config: Config) -> None:
         raise InvalidRequest("server.public_grpc_address must read HOST:PORT.")
     Destinations.of(config.webhooks)
     if url := config.approvals.notify_url:
-        notice_webhook(url, config.approvals.notify_token, "approvals.notify_url", config.webhooks)
+        notice_webhook(url, "approvals.notify_url", config.webhooks)
+        header_value(config.approvals.notify_token, "approvals.notify_token")
     if config.server.workers > 1:
         raise InvalidRequest(
             "server.workers must be 1: a node is one process. "

@@ -136,6 +136,13 @@ class BlockingClient:
     list_intents = _iterating(Client.list_intents)
     verify_log = _blocking(Client.verify_log)
 
+    put_secret = _blocking(Client.put_secret)
+    list_secrets = _iterating(Client.list_secrets)
+    delete_secret = _blocking(Client.delete_secret)
+    fetch_secret = _blocking(Client.fetch_secret)
+    list_master_keys = _iterating(Client.list_master_keys)
+    rotate_master_key = _blocking(Client.rotate_master_key)
+
     submit_task = _blocking(Client.submit_task)
     execute = _blocking(Client.execute)
     get_task = _blocking(Client.get_task)

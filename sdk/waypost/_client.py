@@ -14,13 +14,22 @@ from waypost._flow_calls import FlowCalls
 from waypost._registry_calls import RegistryCalls
 from waypost._run_calls import RunCalls
 from waypost._schema_calls import SchemaCalls
+from waypost._secret_calls import SecretCalls
 from waypost._session import Session
 from waypost._webhook_calls import WebhookCalls
 from waypost.keys import PrivateKey, load_key
 
 
 class Client(
-    ContextCalls, SchemaCalls, RegistryCalls, DiscoveryCalls, WebhookCalls, FlowCalls, RunCalls, ApprovalCalls
+    ContextCalls,
+    SchemaCalls,
+    RegistryCalls,
+    SecretCalls,
+    DiscoveryCalls,
+    WebhookCalls,
+    FlowCalls,
+    RunCalls,
+    ApprovalCalls,
 ):
     """A connection to a broker, for any number of concurrent calls on one event loop.
 

@@ -323,6 +323,14 @@ class Internal(WaypostError):
     grpc_code = StatusCode.INTERNAL
 
 
+class MasterKeyUnavailable(WaypostError):
+    """The node cannot encrypt or decrypt a stored credential. An operator has to give it the master key."""
+
+    reason = "MASTER_KEY_UNAVAILABLE"
+    http_status = 503
+    grpc_code = StatusCode.FAILED_PRECONDITION
+
+
 class Unavailable(WaypostError):
     """Try again with the same idempotency key: the change may or may not have been stored."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from waypost.errors import AlreadyExists, NotFound, PermissionDenied, SchemaNotAccepted
+from waypost.errors import AlreadyExists, MasterKeyUnavailable, NotFound, PermissionDenied, SchemaNotAccepted
 from waypost.v1 import agents_pb2 as pb
 from waypost_broker import checks, clock, payloads
 from waypost_broker.agents import cards, keys, media, skills
@@ -18,6 +18,8 @@ from waypost_broker.outbound.addresses import check_url, origin
 from waypost_broker.outbound.target import DEFAULT_TIMEOUT_SECONDS
 from waypost_broker.schemas.registry import SchemaRegistry
 from waypost_broker.schemas.service import compare
+from waypost_broker.secrets import purposes
+from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import AgentRow, CredentialRow, Event
 from waypost_broker.store.store import Store
@@ -62,12 +64,14 @@ class AgentService:
         schemas: SchemaRegistry,
         active: ActiveAgents,
         card_reader: cards.CardReader,
+        keyring: Keyring,
         config: Config,
     ) -> None:
         self._store = store
         self._schemas = schemas
         self._active = active
         self._card_reader = card_reader
+        self._keyring = keyring
         self._config = config
 
     async def register_agent(self, call: Call, request: pb.RegisterAgentRequest) -> pb.Agent:
@@ -93,7 +97,13 @@ class AgentService:
                 card.check_describes(known)
             agent = known or AgentRow(caller.tenant, agent_type, 0, clock.now(), 0)
             changed = {field: value for field, value in given.items() if getattr(agent, field) != value}
+            # Only for an administrator: it would tell others that they have guessed the token.
+            if caller.is_admin and self._has_token(agent, request.endpoint_token):
+                del changed["endpoint_token"]
             change = await self._authorise(caller, agent, changed)
+            if token := changed.get("endpoint_token"):
+                sealer = await self._keyring.sealer()
+                changed["endpoint_token"] = sealer.seal(change, agent.tenant, purposes.of_agent(agent), token)
             if "endpoint" in changed:
                 changed["private_endpoint"] = int(caller.is_admin)
                 # A token is for one server, and moving the endpoint must not reveal it to another.
@@ -132,6 +142,14 @@ class AgentService:
         rows, token = checks.page(rows, size, lambda row: row.agent_type, AgentRow.weight)
         active = await self._active(rows)
         return pb.ListAgentsResponse(agents=[_view(row, active) for row in rows], next_page_token=token)
+
+    def _has_token(self, agent: AgentRow, token: str) -> bool:
+        if not (token and agent.endpoint_token):
+            return False
+        try:
+            return token == self._keyring.open(agent.tenant, purposes.of_agent(agent), agent.endpoint_token)
+        except MasterKeyUnavailable:
+            return False
 
     async def _values(self, call: Call, request: pb.RegisterAgentRequest) -> dict[str, Any]:
         async def schema_id(name: str) -> str:

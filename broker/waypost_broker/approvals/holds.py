@@ -17,6 +17,7 @@ from waypost_broker import payloads
 from waypost_broker.approvals import basis, entries
 from waypost_broker.config import Config
 from waypost_broker.contexts import rules
+from waypost_broker.gate.call import DEFAULT_TENANT
 from waypost_broker.store.rows import ApprovalRow
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger, News
@@ -101,11 +102,10 @@ class Holds:
 
     def _open(self, step: Step, entry: ApprovalRow, notify_urls: Sequence[str]) -> None:
         step.change.extend(entries.opened(entry, step.actor))
-        settings = self._config.approvals
-        tokens = dict.fromkeys(notify_urls, "") | {settings.notify_url: settings.notify_token}
-        for number, url in enumerate(filter(None, tokens), 1):
+        own = self._config.approvals.notify_url if entry.tenant == DEFAULT_TENANT else ""
+        for number, url in enumerate(filter(None, dict.fromkeys((*notify_urls, own))), 1):
             try:
-                draft = webhooks.notice_webhook(url, tokens[url], "notify_url", self._config.webhooks)
+                draft = webhooks.notice_webhook(url, "notify_url", self._config.webhooks)
             except InvalidRequest as refusal:
                 # The allowed hosts have changed since the flow was published.
                 log.warning("notice_not_posted", approval_id=entry.approval_id, cause=refusal.message)

@@ -15,8 +15,10 @@ from waypost_broker.cli import (
     contexts,
     credentials,
     flows,
+    master_keys,
     runs,
     schemas,
+    secrets,
     skills,
     tasks,
     trials,
@@ -45,6 +47,8 @@ flows.commands.add_typer(trials.commands)
 app.add_typer(runs.commands, name="runs")
 app.add_typer(approvals.commands, name="approvals")
 app.add_typer(users.commands, name="users")
+app.add_typer(secrets.commands, name="secrets")
+app.add_typer(master_keys.commands, name="master-keys")
 app.add_typer(webhooks.commands, name="webhooks")
 app.add_typer(audit.commands, name="audit")
 

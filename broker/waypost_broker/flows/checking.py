@@ -53,7 +53,7 @@ class Checker:
             problems.add("secret", (), f"the definition seems to hold a credential ({kind})")
         if url := definition.stop.notify_url:
             try:
-                notice_webhook(url, "", "notify_url", self._config.webhooks)
+                notice_webhook(url, "notify_url", self._config.webhooks)
             except WaypostError as refusal:
                 problems.add("bad-value", ("stop", "notify_url"), refusal.message)
         namesake = not problems.found and await self._store.get(AgentRow, tenant, definition.flow_id)

@@ -14,9 +14,11 @@ from waypost.errors import IdempotencyKeyReused, Internal, PermissionDenied, Una
 from waypost_broker import checks, metrics
 from waypost_broker.api import METHODS, Method
 from waypost_broker.config import Config
-from waypost_broker.gate.call import Arrival, Call, Proof, Repeated
+from waypost_broker.gate.call import DEFAULT_TENANT, Arrival, Call, Proof, Repeated
 from waypost_broker.gate.identity import Authenticator, replayed
 from waypost_broker.gate.intents import Intents
+from waypost_broker.gate.secret_fields import holds_secret
+from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import Nonce, Receipt
 from waypost_broker.store.store import Store
@@ -33,10 +35,13 @@ class Gate:
     A method `finish_NAME(call, request, response)` then runs on the result, a repeated call's stored one too.
     """
 
-    def __init__(self, store: Store, config: Config, intents: Intents, services: Iterable[object]) -> None:
+    def __init__(
+        self, store: Store, config: Config, intents: Intents, keyring: Keyring, services: Iterable[object]
+    ) -> None:
         self.authenticator = Authenticator(store, config)
         self._store = store
         self._intents = intents
+        self._keyring = keyring
         self._receipt_seconds = config.limits.idempotency_seconds
         self._handlers: dict[Method, Callable[..., Awaitable[Any]]] = {}
         self._finishers: dict[Method, Callable[..., Awaitable[Any]]] = {}
@@ -108,6 +113,10 @@ class Gate:
         roles = call.caller.roles
         if roles.isdisjoint(method.roles) and not method.is_public:
             raise PermissionDenied(f"{method.name} needs the role {' or '.join(sorted(method.roles))}.")
+        if method.broker_wide and call.caller.tenant != DEFAULT_TENANT:
+            raise PermissionDenied(
+                f"{method.name} concerns the whole broker, so it is for the default tenant."
+            )
         if "auditor" in roles and "auditor" in method.roles and not method.mutates:
             call.caller = replace(call.caller, oversees=True)
         if method.takes_intent:
@@ -124,7 +133,10 @@ class Gate:
                 proof.nonce, call.caller.credential_id, call.caller.tenant, proof.nonce_expires_at
             )
         try:
-            self._take_keys(call, method, request)
+            hash_key = b""
+            if method.secret_fields and holds_secret(request, method.secret_fields):
+                hash_key = await self._keyring.fingerprint_key()
+            self._take_keys(call, method, request, hash_key)
             response = await self._serve(call, method, request)
             if not call.committed and (call.keys or call.nonce):
                 await call.commit(Change(), response)
@@ -139,7 +151,7 @@ class Gate:
             raise
         return response
 
-    def _take_keys(self, call: Call, method: Method, request: Any) -> None:
+    def _take_keys(self, call: Call, method: Method, request: Any, hash_key: bytes) -> None:
         keys: tuple[str, ...] = ()
         if key := request.idempotency_key:
             keys = (checks.text(key, "idempotency_key", _MAX_KEY_LENGTH),)
@@ -153,7 +165,7 @@ class Gate:
         if keys:
             call.keys = tuple(dict.fromkeys(keys))
             call.fingerprint = blake2b(
-                method.name.encode() + request.SerializeToString(), digest_size=16
+                method.name.encode() + request.SerializeToString(), digest_size=16, key=hash_key
             ).digest()
             call.receipt_seconds = self._receipt_seconds
 

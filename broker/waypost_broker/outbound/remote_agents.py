@@ -10,6 +10,7 @@ from waypost_broker.outbound.attempt import Attempt, patiently
 from waypost_broker.outbound.loading import LazyHttpClient, load
 from waypost_broker.outbound.stand_in import Driver, StandIn
 from waypost_broker.outbound.target import Target
+from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.rows import AgentRow, Event
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.dispatcher import Dispatcher
@@ -27,12 +28,14 @@ class RemoteAgents:
         reports: TaskReports,
         http: LazyHttpClient,
         callbacks: Callbacks,
+        keyring: Keyring,
         config: Config,
     ) -> None:
         self._store = store
         self._dispatcher = dispatcher
         self._http = http
         self._callbacks = callbacks
+        self._keyring = keyring
         self._config = config
         self._new_attempt = functools.partial(Attempt, store, reports)
         self._background = Background()
@@ -85,7 +88,7 @@ class RemoteAgents:
         key = (agent.tenant, agent.agent_type)
         if key not in self._stand_ins and agent.endpoint:
             self._stand_ins[key] = StandIn(
-                Target(agent, self._config),
+                Target(agent, self._config, self._keyring),
                 self._dispatcher,
                 self._background,
                 self._driver,

@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
+from waypost.errors import MasterKeyUnavailable
 from waypost_broker.config import Config
+from waypost_broker.secrets import purposes
+from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.rows import AgentRow
 
 DEFAULT_TIMEOUT_SECONDS = 60.0
@@ -21,6 +24,7 @@ class CallFailed(Exception):
 class Target(NamedTuple):
     agent: AgentRow
     config: Config
+    keyring: Keyring
 
     @property
     def allows_private(self) -> bool:
@@ -32,13 +36,23 @@ class Target(NamedTuple):
 
     @property
     def authorization(self) -> dict[str, str]:
-        token = self.agent.endpoint_token
+        try:
+            token = self._token()
+        except MasterKeyUnavailable as error:
+            raise CallFailed(error.message) from None
         return {"Authorization": f"Bearer {token}"} if token else {}
 
     def redacted(self, text: str) -> str:
         """Servers quote the token that they refuse, and a cause goes into the log."""
-        token = self.agent.endpoint_token
+        try:
+            token = self._token()
+        except MasterKeyUnavailable:
+            return text
         return text.replace(token, "(the endpoint token)") if token else text
+
+    def _token(self) -> str:
+        agent, sealed = self.agent, self.agent.endpoint_token
+        return sealed and self.keyring.open(agent.tenant, purposes.of_agent(agent), sealed)
 
     def bad_status(self, status: int, body: bytes) -> CallFailed:
         excerpt = self.redacted(body[: 2**14].decode(errors="replace"))[:500]

@@ -244,6 +244,25 @@ SELECT {credentials} FROM credentials
 WHERE tenant = :tenant AND principal = :principal AND kind = 'user_token'
 AND revoked_at = 0 AND (expires_at = 0 OR expires_at > :now)
 
+-- name: secret_outlines
+SELECT tenant, name, revision, version, description, updated_by, updated_at FROM secrets
+WHERE tenant = :tenant AND name > :after AND sealed <> '' ORDER BY name LIMIT :limit
+
+-- name: sealed_counts
+-- A sealed value starts with the id of its master key.
+SELECT substr(sealed, 1, 16), count(*) FROM secrets WHERE sealed <> '' GROUP BY 1
+UNION ALL SELECT substr(endpoint_token, 1, 16), count(*) FROM agents WHERE endpoint_token <> '' GROUP BY 1
+UNION ALL SELECT substr(sealed, 1, 16), count(*) FROM webhooks WHERE sealed <> '' GROUP BY 1
+
+-- name: sealed_secrets
+SELECT {secrets} FROM secrets WHERE sealed <> '' AND substr(sealed, 1, 16) = :key_id LIMIT :limit OFFSET :passed
+
+-- name: sealed_agents
+SELECT {agents} FROM agents WHERE substr(endpoint_token, 1, 16) = :key_id LIMIT :limit OFFSET :passed
+
+-- name: sealed_webhooks
+SELECT {webhooks} FROM webhooks WHERE sealed <> '' AND substr(sealed, 1, 16) = :key_id LIMIT :limit OFFSET :passed
+
 -- name: task_backlog
 SELECT tenant, agent_type, count(*) FROM tasks WHERE state = 'submitted' GROUP BY tenant, agent_type
 

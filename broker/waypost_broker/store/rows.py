@@ -111,6 +111,38 @@ class UserRow(Row):
     grants: tuple[str, ...] = ()
 
 
+class KeyringRow(Row):
+    """The one row that says which master key is current."""
+
+    table = "keyring"
+    key_length = 1
+    subject_kind = "keyring"
+
+    name: str
+    revision: int
+    key_id: str
+    fingerprint_key: str
+    """Sealed under that key."""
+
+
+class SecretRow(Row):
+    table = "secrets"
+    subject_kind = "secret"
+
+    tenant: str
+    name: str
+    revision: int
+    version: int
+    description: str = ""
+    updated_by: str = ""
+    updated_at: int = 0
+    sealed: str = ""
+    """Empty once it is deleted."""
+
+    def weight(self) -> int:
+        return 700 + len(self.description) + len(self.sealed)
+
+
 class AgentRow(Row):
     table = "agents"
     subject_kind = "agent"
@@ -142,7 +174,7 @@ class AgentRow(Row):
     protocol_version: str = ""
     warnings: tuple[str, ...] = ()
     endpoint_token: str = ""
-    """A secret: keep it out of events, logs and replies."""
+    """Sealed."""
     require_approval: int = 0
     is_flow: int = 0
 
@@ -315,9 +347,9 @@ class WebhookRow(Row):
     url: str = ""
     receiver: str = ""
     """The URL's host and port."""
-    token: str = ""
     auth_scheme: str = ""
-    auth_credentials: str = ""
+    sealed: str = ""
+    """See `webhooks.credentials`."""
     format: int = 0
     created_by: str = ""
     credential_id: str = ""

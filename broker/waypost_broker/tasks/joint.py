@@ -122,7 +122,8 @@ class Joint:
         if whole.confirms:
             written = {*self.steps, *(row.context_id for row in contexts)}
             names = {
-                getattr(row, "task_id", "") or getattr(row, "context_id", ""): row for row in whole.confirms
+                getattr(row, "task_id", "") or getattr(row, "context_id", "") or id(row): row
+                for row in whole.confirms
             }
             whole.confirms = [row for name, row in names.items() if name not in written]
         # Several steps may write one context, and its versions must reach the log in order.

@@ -14,6 +14,7 @@ from waypost_broker.config import Config
 from waypost_broker.gate.call import Call
 from waypost_broker.refusals import error_message
 from waypost_broker.schemas.registry import SchemaRegistry
+from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.rows import AgentRow, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import lineage, views
@@ -28,10 +29,13 @@ T = TypeVar("T")
 
 
 class TaskReports:
-    def __init__(self, store: Store, ledger: Ledger, schemas: SchemaRegistry, config: Config) -> None:
+    def __init__(
+        self, store: Store, ledger: Ledger, schemas: SchemaRegistry, keyring: Keyring, config: Config
+    ) -> None:
         self._store = store
         self._ledger = ledger
         self._schemas = schemas
+        self._keyring = keyring
         self._limits = config.limits
         self._policy = config.tasks
         self._webhooks = config.webhooks
@@ -68,7 +72,9 @@ class TaskReports:
             admit_caller(call, agent)
             skills.check_takes(agent, step.task.skill, answer)
             if webhook:
-                await webhooks.put(self._store, step, webhook, self._webhooks, unless_known=True)
+                await webhooks.put(
+                    self._store, self._keyring, step, webhook, self._webhooks, unless_known=True
+                )
             step.check_room(self._limits)
             return views.outline(step.task)
 

@@ -20,8 +20,9 @@ from waypost_broker.contexts import rules
 from waypost_broker.contexts.reads import read_context
 from waypost_broker.discovery.routing import Router
 from waypost_broker.gate.call import Call
+from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.change import Conflict
-from waypost_broker.store.rows import AgentRow, ContextRow, TaskRow, WebhookRow
+from waypost_broker.store.rows import AgentRow, ContextRow, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import lineage, views
 from waypost_broker.tasks.content import admit_message, lone_data
@@ -55,6 +56,7 @@ class TaskSubmission:
         intake: Intake,
         reads: TaskReads,
         router: Router,
+        keyring: Keyring,
         config: Config,
     ) -> None:
         self._store = store
@@ -63,6 +65,7 @@ class TaskSubmission:
         self._intake = intake
         self._reads = reads
         self._router = router
+        self._keyring = keyring
         self._config = config
         self._outputs: BoundedCache[tuple[str, str, str, int], _Cached] = BoundedCache(
             config.limits.cache_bytes
@@ -227,12 +230,12 @@ class TaskSubmission:
         task: TaskRow,
         work: Work,
         respond: Callable[[TaskRow], M],
-        webhook: WebhookRow | None = None,
+        webhook: webhooks.Draft | None = None,
     ) -> M | None:
         """Store the task. None if its context or its parent moved meanwhile."""
         step = Step(task, call.caller.name)
         if webhook:
-            webhooks.add(step, webhook)
+            await webhooks.add(self._keyring, step, webhook)
         if context := work.given.context:
             joined = replace(context, participants=rules.with_participant(context, task.agent_type))
             if task.write_output:

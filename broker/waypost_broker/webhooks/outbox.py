@@ -9,7 +9,8 @@ from waypost.errors import Unavailable
 from waypost.keys import PrivateKey
 from waypost_broker import clock
 from waypost_broker.background import Background
-from waypost_broker.config import Webhooks
+from waypost_broker.config import Config
+from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.change import Conflict
 from waypost_broker.store.rows import WebhookRow
 from waypost_broker.store.store import Store
@@ -33,11 +34,17 @@ class WebhookOutbox:
     """
 
     def __init__(
-        self, store: Store, ledger: Ledger, reads: TaskReads, key: PrivateKey, settings: Webhooks
+        self,
+        store: Store,
+        ledger: Ledger,
+        reads: TaskReads,
+        key: PrivateKey,
+        keyring: Keyring,
+        config: Config,
     ) -> None:
         self._store = store
-        self._settings = settings
-        self._sender = Sender(key, settings)
+        self._settings = settings = config.webhooks
+        self._sender = Sender(key, keyring, settings, config.approvals)
         self._courier = Courier(store, Formats(store, reads), self._sender, settings)
         self._search, self._turns = Background(), Background()
         self._running: set[tuple[str, str, str]] = set()

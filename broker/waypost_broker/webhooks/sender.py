@@ -7,10 +7,15 @@ from socket import gaierror
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
+from waypost.errors import MasterKeyUnavailable
 from waypost.keys import PrivateKey
-from waypost_broker.config import Webhooks
+from waypost_broker.config import Approvals, Webhooks
+from waypost_broker.gate.call import DEFAULT_TENANT
 from waypost_broker.outbound.addresses import PrivateAddress
+from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.rows import WebhookRow
+from waypost_broker.webhooks.changes import NOTICE
+from waypost_broker.webhooks.credentials import Credentials, opened
 from waypost_broker.webhooks.destinations import ALLOWLIST_KEY, Destinations
 from waypost_broker.webhooks.formats import content_type
 
@@ -25,8 +30,10 @@ class Failure(NamedTuple):
 
 
 class Sender:
-    def __init__(self, key: PrivateKey, settings: Webhooks) -> None:
+    def __init__(self, key: PrivateKey, keyring: Keyring, settings: Webhooks, notices: Approvals) -> None:
         self._key = key
+        self._keyring = keyring
+        self._notices = notices
         self._seconds = settings.timeout_seconds
         self._destinations = Destinations.of(settings)
         self._client: HttpClient | None = None
@@ -39,6 +46,10 @@ class Sender:
         if not self._destinations.may_try(webhook.url):
             cause = f"webhooks.allow_public is false, and {ALLOWLIST_KEY} does not list the host."
             return Failure(cause, permanent=True)
+        try:
+            credentials = self._credentials(webhook)
+        except MasterKeyUnavailable as error:
+            return Failure(error.message)
         client = await self._load_client()
         from waypost_broker.outbound.http import NoReply
 
@@ -46,7 +57,7 @@ class Sender:
             status = await client.status(
                 "POST",
                 webhook.url,
-                _headers(webhook),
+                _headers(webhook, credentials),
                 body,
                 allow_private=self._destinations.lists_name(webhook.url),
                 seconds=self._seconds,
@@ -57,6 +68,15 @@ class Sender:
             return None
         advice = " Redirects are not followed." if 300 <= status < 400 else ""
         return Failure(f"The receiver answered {status}.{advice}")
+
+    def _credentials(self, webhook: WebhookRow) -> Credentials:
+        if (webhook.format, webhook.tenant, webhook.url) == (
+            NOTICE,
+            DEFAULT_TENANT,
+            self._notices.notify_url,
+        ):
+            return Credentials(authorization=self._notices.notify_token)
+        return opened(self._keyring, webhook)
 
     async def _load_client(self) -> "HttpClient":
         if self._client is None:
@@ -81,7 +101,7 @@ class Sender:
         return Failure("The connection failed, or the reply was not HTTP.")
 
 
-def _headers(webhook: WebhookRow) -> dict[str, str]:
+def _headers(webhook: WebhookRow, credentials: Credentials) -> dict[str, str]:
     webhook_id = quote(webhook.webhook_id)
     headers = {
         "Content-Type": content_type(webhook),
@@ -90,8 +110,8 @@ def _headers(webhook: WebhookRow) -> dict[str, str]:
         "X-Webhook-ID": webhook_id,
         "Idempotency-Key": f"{webhook.task_id}/{webhook_id}/{webhook.next_event}/{webhook.next_post}",
     }
-    if webhook.token:
-        headers["X-A2A-Notification-Token"] = webhook.token
-    if webhook.auth_credentials:
-        headers["Authorization"] = f"{webhook.auth_scheme} {webhook.auth_credentials}"
+    if credentials.token:
+        headers["X-A2A-Notification-Token"] = credentials.token
+    if credentials.authorization:
+        headers["Authorization"] = f"{webhook.auth_scheme} {credentials.authorization}"
     return headers

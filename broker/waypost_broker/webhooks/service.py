@@ -5,12 +5,14 @@ from waypost.v1 import webhooks_pb2 as pb
 from waypost_broker import checks, clock
 from waypost_broker.config import Webhooks
 from waypost_broker.gate.call import Call
+from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.rows import TaskRow, WebhookRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import views
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import Step
 from waypost_broker.webhooks import changes
+from waypost_broker.webhooks.credentials import opened
 
 _STATES = {
     "active": pb.WEBHOOK_STATE_ACTIVE,
@@ -20,16 +22,17 @@ _STATES = {
 
 
 class WebhookService:
-    def __init__(self, store: Store, ledger: Ledger, settings: Webhooks) -> None:
+    def __init__(self, store: Store, ledger: Ledger, keyring: Keyring, settings: Webhooks) -> None:
         self._store = store
         self._ledger = ledger
+        self._keyring = keyring
         self._settings = settings
 
     async def create_webhook(self, call: Call, request: pb.CreateWebhookRequest) -> pb.Webhook:
         async def decide(step: Step) -> pb.Webhook:
             _check_submitter(call, step.task)
             draft = changes.admit(request.webhook, call.caller, self._settings)
-            return _view(await changes.put(self._store, step, draft, self._settings), with_secrets=False)
+            return _view(await changes.put(self._store, self._keyring, step, draft, self._settings))
 
         return await self._ledger.advance(call, request.task_id, decide)
 
@@ -44,7 +47,7 @@ class WebhookService:
         webhook = await self._find(await self._task(call, request.task_id), request.webhook_id)
         if webhook is None:
             raise NotFound(f"The task has no webhook {checks.quoted(request.webhook_id)}.")
-        return _view(webhook, with_secrets=webhook.created_by == call.caller.name)
+        return self._shown(call, webhook)
 
     async def list_webhooks(self, call: Call, request: pb.ListWebhooksRequest) -> pb.ListWebhooksResponse:
         size, after = checks.page_size(request), checks.text(request.page_token, "page_token", 255)
@@ -52,7 +55,7 @@ class WebhookService:
         rows = [row for row in rows if row.format != changes.NOTICE]
         rows, token = checks.page(rows, size, lambda row: row.webhook_id, WebhookRow.weight)
         return pb.ListWebhooksResponse(
-            webhooks=[_view(row, with_secrets=row.created_by == call.caller.name) for row in rows],
+            webhooks=[self._shown(call, row) for row in rows],
             next_page_token=token,
         )
 
@@ -64,6 +67,12 @@ class WebhookService:
             return pb.DeleteWebhookResponse()
 
         return await self._ledger.advance(call, request.task_id, decide)
+
+    def _shown(self, call: Call, webhook: WebhookRow) -> pb.Webhook:
+        shown = _view(webhook)
+        if webhook.created_by == call.caller.name:
+            shown.token, shown.auth_credentials = opened(self._keyring, webhook)
+        return shown
 
     async def _task(self, call: Call, task_id: str) -> TaskRow:
         found = await self._store.cached(TaskRow, call.caller.tenant, task_id)
@@ -84,15 +93,13 @@ def _check_submitter(call: Call, task: TaskRow) -> None:
         raise PermissionDenied("Only the task's submitter may see or change its webhooks.")
 
 
-def _view(webhook: WebhookRow, *, with_secrets: bool) -> pb.Webhook:
+def _view(webhook: WebhookRow) -> pb.Webhook:
     retries = webhook.failures and webhook.state == "active"
     return pb.Webhook(
         webhook_id=webhook.webhook_id,
         task_id=webhook.task_id,
         url=webhook.url,
-        token=webhook.token if with_secrets else "",
         auth_scheme=webhook.auth_scheme,
-        auth_credentials=webhook.auth_credentials if with_secrets else "",
         format=pb.WebhookFormat.ValueType(webhook.format),
         state=_STATES[webhook.state],
         next_event=webhook.next_event,

@@ -15,6 +15,7 @@ JSON_FIELD_NUMBER: _builtins.int
 HEADER_FIELD_NUMBER: _builtins.int
 EVENT_ID_FIELD_NUMBER: _builtins.int
 ROLES_FIELD_NUMBER: _builtins.int
+BROKER_WIDE_FIELD_NUMBER: _builtins.int
 json: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]
 """The bytes are one UTF-8 JSON value. REST shows it inline."""
 header: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.str]
@@ -23,3 +24,5 @@ event_id: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions
 """In a stream over REST, this field is the `id:` of the server-sent event."""
 roles: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _containers.RepeatedScalarFieldContainer[_builtins.str]]
 """The roles that may call this RPC. An administrator may call every RPC, and "anyone" needs no credential."""
+broker_wide: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.bool]
+"""The RPC concerns every tenant, so only callers of the default tenant may use it."""

@@ -27,13 +27,17 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from waypost.v1 import options_pb2 as waypost_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19waypost/v1/webhooks.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waypost/v1/options.proto\"\xf9\x02\n\x07Webhook\x12\x12\n\nwebhook_id\x18\x01 \x01(\t\x12\x0f\n\x07task_id\x18\x02 \x01(\t\x12\x0b\n\x03url\x18\x03 \x01(\t\x12\r\n\x05token\x18\x04 \x01(\t\x12\x13\n\x0b\x61uth_scheme\x18\x05 \x01(\t\x12\x18\n\x10\x61uth_credentials\x18\x06 \x01(\t\x12)\n\x06\x66ormat\x18\x07 \x01(\x0e\x32\x19.waypost.v1.WebhookFormat\x12\'\n\x05state\x18\x08 \x01(\x0e\x32\x18.waypost.v1.WebhookState\x12\x12\n\nnext_event\x18\t \x01(\x03\x12\x10\n\x08\x66\x61ilures\x18\n \x01(\x05\x12\x12\n\nlast_error\x18\x0b \x01(\t\x12,\n\x08retry_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\ncreated_by\x18\r \x01(\t\x12.\n\ncreated_at\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"{\n\x14\x43reateWebhookRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12$\n\x07webhook\x18\x02 \x01(\x0b\x32\x13.waypost.v1.Webhook\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"8\n\x11GetWebhookRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x12\n\nwebhook_id\x18\x02 \x01(\t\"M\n\x13ListWebhooksRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"V\n\x14ListWebhooksResponse\x12%\n\x08webhooks\x18\x01 \x03(\x0b\x32\x13.waypost.v1.Webhook\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"i\n\x14\x44\x65leteWebhookRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x12\n\nwebhook_id\x18\x02 \x01(\t\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"\x17\n\x15\x44\x65leteWebhookResponse*f\n\rWebhookFormat\x12\x1e\n\x1aWEBHOOK_FORMAT_UNSPECIFIED\x10\x00\x12\x16\n\x12WEBHOOK_FORMAT_A2A\x10\x01\x12\x1d\n\x19WEBHOOK_FORMAT_A2A_LEGACY\x10\x02*\x7f\n\x0cWebhookState\x12\x1d\n\x19WEBHOOK_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14WEBHOOK_STATE_ACTIVE\x10\x01\x12\x1a\n\x16WEBHOOK_STATE_FINISHED\x10\x02\x12\x1a\n\x16WEBHOOK_STATE_GIVEN_UP\x10\x03\x32\x9e\x04\n\x0eWebhookService\x12x\n\rCreateWebhook\x12 .waypost.v1.CreateWebhookRequest\x1a\x13.waypost.v1.Webhook\"0\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02!\"\x1c/v1/tasks/{task_id}/webhooks:\x01*\x12|\n\nGetWebhook\x12\x1d.waypost.v1.GetWebhookRequest\x1a\x13.waypost.v1.Webhook\":\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02+\x12)/v1/tasks/{task_id}/webhooks/{webhook_id}\x12\x80\x01\n\x0cListWebhooks\x12\x1f.waypost.v1.ListWebhooksRequest\x1a .waypost.v1.ListWebhooksResponse\"-\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02\x1e\x12\x1c/v1/tasks/{task_id}/webhooks\x12\x90\x01\n\rDeleteWebhook\x12 .waypost.v1.DeleteWebhookRequest\x1a!.waypost.v1.DeleteWebhookResponse\":\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02+*)/v1/tasks/{task_id}/webhooks/{webhook_id}b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19waypost/v1/webhooks.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waypost/v1/options.proto\"\x83\x03\n\x07Webhook\x12\x12\n\nwebhook_id\x18\x01 \x01(\t\x12\x0f\n\x07task_id\x18\x02 \x01(\t\x12\x0b\n\x03url\x18\x03 \x01(\t\x12\x12\n\x05token\x18\x04 \x01(\tB\x03\x80\x01\x01\x12\x13\n\x0b\x61uth_scheme\x18\x05 \x01(\t\x12\x1d\n\x10\x61uth_credentials\x18\x06 \x01(\tB\x03\x80\x01\x01\x12)\n\x06\x66ormat\x18\x07 \x01(\x0e\x32\x19.waypost.v1.WebhookFormat\x12\'\n\x05state\x18\x08 \x01(\x0e\x32\x18.waypost.v1.WebhookState\x12\x12\n\nnext_event\x18\t \x01(\x03\x12\x10\n\x08\x66\x61ilures\x18\n \x01(\x05\x12\x12\n\nlast_error\x18\x0b \x01(\t\x12,\n\x08retry_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\ncreated_by\x18\r \x01(\t\x12.\n\ncreated_at\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"{\n\x14\x43reateWebhookRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12$\n\x07webhook\x18\x02 \x01(\x0b\x32\x13.waypost.v1.Webhook\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"8\n\x11GetWebhookRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x12\n\nwebhook_id\x18\x02 \x01(\t\"M\n\x13ListWebhooksRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"V\n\x14ListWebhooksResponse\x12%\n\x08webhooks\x18\x01 \x03(\x0b\x32\x13.waypost.v1.Webhook\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"i\n\x14\x44\x65leteWebhookRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x12\n\nwebhook_id\x18\x02 \x01(\t\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"\x17\n\x15\x44\x65leteWebhookResponse*f\n\rWebhookFormat\x12\x1e\n\x1aWEBHOOK_FORMAT_UNSPECIFIED\x10\x00\x12\x16\n\x12WEBHOOK_FORMAT_A2A\x10\x01\x12\x1d\n\x19WEBHOOK_FORMAT_A2A_LEGACY\x10\x02*\x7f\n\x0cWebhookState\x12\x1d\n\x19WEBHOOK_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14WEBHOOK_STATE_ACTIVE\x10\x01\x12\x1a\n\x16WEBHOOK_STATE_FINISHED\x10\x02\x12\x1a\n\x16WEBHOOK_STATE_GIVEN_UP\x10\x03\x32\x9e\x04\n\x0eWebhookService\x12x\n\rCreateWebhook\x12 .waypost.v1.CreateWebhookRequest\x1a\x13.waypost.v1.Webhook\"0\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02!\"\x1c/v1/tasks/{task_id}/webhooks:\x01*\x12|\n\nGetWebhook\x12\x1d.waypost.v1.GetWebhookRequest\x1a\x13.waypost.v1.Webhook\":\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02+\x12)/v1/tasks/{task_id}/webhooks/{webhook_id}\x12\x80\x01\n\x0cListWebhooks\x12\x1f.waypost.v1.ListWebhooksRequest\x1a .waypost.v1.ListWebhooksResponse\"-\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02\x1e\x12\x1c/v1/tasks/{task_id}/webhooks\x12\x90\x01\n\rDeleteWebhook\x12 .waypost.v1.DeleteWebhookRequest\x1a!.waypost.v1.DeleteWebhookResponse\":\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02+*)/v1/tasks/{task_id}/webhooks/{webhook_id}b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'waypost.v1.webhooks_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_WEBHOOK'].fields_by_name['token']._loaded_options = None
+  _globals['_WEBHOOK'].fields_by_name['token']._serialized_options = b'\200\001\001'
+  _globals['_WEBHOOK'].fields_by_name['auth_credentials']._loaded_options = None
+  _globals['_WEBHOOK'].fields_by_name['auth_credentials']._serialized_options = b'\200\001\001'
   _globals['_CREATEWEBHOOKREQUEST'].fields_by_name['idempotency_key']._loaded_options = None
   _globals['_CREATEWEBHOOKREQUEST'].fields_by_name['idempotency_key']._serialized_options = b'\362\340\030\017Idempotency-Key'
   _globals['_DELETEWEBHOOKREQUEST'].fields_by_name['idempotency_key']._loaded_options = None
@@ -46,24 +50,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WEBHOOKSERVICE'].methods_by_name['ListWebhooks']._serialized_options = b'\272\341\030\005agent\202\323\344\223\002\036\022\034/v1/tasks/{task_id}/webhooks'
   _globals['_WEBHOOKSERVICE'].methods_by_name['DeleteWebhook']._loaded_options = None
   _globals['_WEBHOOKSERVICE'].methods_by_name['DeleteWebhook']._serialized_options = b'\272\341\030\005agent\202\323\344\223\002+*)/v1/tasks/{task_id}/webhooks/{webhook_id}'
-  _globals['_WEBHOOKFORMAT']._serialized_start=992
-  _globals['_WEBHOOKFORMAT']._serialized_end=1094
-  _globals['_WEBHOOKSTATE']._serialized_start=1096
-  _globals['_WEBHOOKSTATE']._serialized_end=1223
+  _globals['_WEBHOOKFORMAT']._serialized_start=1002
+  _globals['_WEBHOOKFORMAT']._serialized_end=1104
+  _globals['_WEBHOOKSTATE']._serialized_start=1106
+  _globals['_WEBHOOKSTATE']._serialized_end=1233
   _globals['_WEBHOOK']._serialized_start=131
-  _globals['_WEBHOOK']._serialized_end=508
-  _globals['_CREATEWEBHOOKREQUEST']._serialized_start=510
-  _globals['_CREATEWEBHOOKREQUEST']._serialized_end=633
-  _globals['_GETWEBHOOKREQUEST']._serialized_start=635
-  _globals['_GETWEBHOOKREQUEST']._serialized_end=691
-  _globals['_LISTWEBHOOKSREQUEST']._serialized_start=693
-  _globals['_LISTWEBHOOKSREQUEST']._serialized_end=770
-  _globals['_LISTWEBHOOKSRESPONSE']._serialized_start=772
-  _globals['_LISTWEBHOOKSRESPONSE']._serialized_end=858
-  _globals['_DELETEWEBHOOKREQUEST']._serialized_start=860
-  _globals['_DELETEWEBHOOKREQUEST']._serialized_end=965
-  _globals['_DELETEWEBHOOKRESPONSE']._serialized_start=967
-  _globals['_DELETEWEBHOOKRESPONSE']._serialized_end=990
-  _globals['_WEBHOOKSERVICE']._serialized_start=1226
-  _globals['_WEBHOOKSERVICE']._serialized_end=1768
+  _globals['_WEBHOOK']._serialized_end=518
+  _globals['_CREATEWEBHOOKREQUEST']._serialized_start=520
+  _globals['_CREATEWEBHOOKREQUEST']._serialized_end=643
+  _globals['_GETWEBHOOKREQUEST']._serialized_start=645
+  _globals['_GETWEBHOOKREQUEST']._serialized_end=701
+  _globals['_LISTWEBHOOKSREQUEST']._serialized_start=703
+  _globals['_LISTWEBHOOKSREQUEST']._serialized_end=780
+  _globals['_LISTWEBHOOKSRESPONSE']._serialized_start=782
+  _globals['_LISTWEBHOOKSRESPONSE']._serialized_end=868
+  _globals['_DELETEWEBHOOKREQUEST']._serialized_start=870
+  _globals['_DELETEWEBHOOKREQUEST']._serialized_end=975
+  _globals['_DELETEWEBHOOKRESPONSE']._serialized_start=977
+  _globals['_DELETEWEBHOOKRESPONSE']._serialized_end=1000
+  _globals['_WEBHOOKSERVICE']._serialized_start=1236
+  _globals['_WEBHOOKSERVICE']._serialized_end=1778
 # @@protoc_insertion_point(module_scope)

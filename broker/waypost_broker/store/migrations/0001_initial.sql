@@ -79,6 +79,26 @@ CREATE TABLE users (
     PRIMARY KEY (tenant, name)
 );
 
+CREATE TABLE keyring (
+    name TEXT COLLATE "C" PRIMARY KEY,
+    revision BIGINT NOT NULL,
+    key_id TEXT NOT NULL,
+    fingerprint_key TEXT NOT NULL
+);
+
+CREATE TABLE secrets (
+    tenant TEXT COLLATE "C" NOT NULL,
+    name TEXT COLLATE "C" NOT NULL,
+    revision BIGINT NOT NULL,
+    version BIGINT NOT NULL,
+    description TEXT NOT NULL,
+    updated_by TEXT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    sealed TEXT NOT NULL,
+    PRIMARY KEY (tenant, name)
+);
+CREATE INDEX secrets_by_key ON secrets (substr(sealed, 1, 16)) WHERE sealed <> '';
+
 CREATE TABLE agents (
     tenant TEXT COLLATE "C" NOT NULL,
     agent_type TEXT COLLATE "C" NOT NULL,
@@ -254,9 +274,8 @@ CREATE TABLE webhooks (
     node TEXT COLLATE "C" NOT NULL,
     url TEXT NOT NULL,
     receiver TEXT COLLATE "C" NOT NULL,
-    token TEXT NOT NULL,
     auth_scheme TEXT NOT NULL,
-    auth_credentials TEXT NOT NULL,
+    sealed TEXT NOT NULL,
     format BIGINT NOT NULL,
     created_by TEXT NOT NULL,
     credential_id TEXT NOT NULL,
@@ -268,6 +287,7 @@ CREATE TABLE webhooks (
     last_error TEXT NOT NULL,
     PRIMARY KEY (tenant, task_id, webhook_id)
 );
+CREATE INDEX webhooks_by_key ON webhooks (substr(sealed, 1, 16)) WHERE sealed <> '';
 CREATE INDEX webhooks_active ON webhooks (tenant, task_id) WHERE state = 'active';
 
 CREATE TABLE flows (

@@ -1,0 +1,1 @@
+from tests.trust.fixtures import agent, wire  # noqa: F401
