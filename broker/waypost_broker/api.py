@@ -7,6 +7,7 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
 from waypost.v1 import (
+    access_pb2,
     agents_pb2,
     approvals_pb2,
     audit_pb2,
@@ -20,6 +21,8 @@ from waypost.v1 import (
     schemas_pb2,
     secrets_pb2,
     tasks_pb2,
+    tool_calls_pb2,
+    tools_pb2,
     users_pb2,
     webhooks_pb2,
 )
@@ -38,6 +41,9 @@ _FILES = (
     flows_pb2,
     runs_pb2,
     approvals_pb2,
+    tools_pb2,
+    tool_calls_pb2,
+    access_pb2,
     discovery_pb2,
     audit_pb2,
 )

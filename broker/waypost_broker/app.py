@@ -17,6 +17,7 @@ from prometheus_client import generate_latest
 from waypost.errors import Unavailable
 from waypost_broker import metrics
 from waypost_broker.a2a.cards import Cards, public_addresses
+from waypost_broker.agents.access import AccessService
 from waypost_broker.agents.bootstrap import prepare_credentials
 from waypost_broker.agents.cards import CardReader
 from waypost_broker.agents.credentials import CredentialService
@@ -59,6 +60,7 @@ from waypost_broker.flows.runs import RunService
 from waypost_broker.flows.simulation import Simulator
 from waypost_broker.flows.steering import Steering
 from waypost_broker.flows.versions import Versions
+from waypost_broker.gate.freezes import Freezes
 from waypost_broker.gate.gate import Gate
 from waypost_broker.gate.intents import Intents
 from waypost_broker.gate.tethers import Tethers
@@ -66,6 +68,7 @@ from waypost_broker.hub import Hub
 from waypost_broker.logs import configure_logging
 from waypost_broker.outbound.a2a.callbacks import Callbacks
 from waypost_broker.outbound.loading import LazyHttpClient
+from waypost_broker.outbound.mcp.upstreams import McpUpstreams
 from waypost_broker.outbound.remote_agents import RemoteAgents
 from waypost_broker.schemas.registry import SchemaRegistry
 from waypost_broker.schemas.screening import Screening
@@ -87,6 +90,18 @@ from waypost_broker.tasks.reads import TaskReads
 from waypost_broker.tasks.reports import TaskReports
 from waypost_broker.tasks.submission import TaskSubmission
 from waypost_broker.tasks.upkeep import TaskUpkeep
+from waypost_broker.tasks.waits import Waits
+from waypost_broker.tools.calls import ToolCalls
+from waypost_broker.tools.catalogue import Catalogue
+from waypost_broker.tools.effects import Effects
+from waypost_broker.tools.intake import ToolIntake
+from waypost_broker.tools.links import Links
+from waypost_broker.tools.listing import ToolListing
+from waypost_broker.tools.reading import ToolReading
+from waypost_broker.tools.resolution import Resolution
+from waypost_broker.tools.sender import Sender
+from waypost_broker.tools.servers import ToolServers
+from waypost_broker.tools.verdicts import Verdicts
 from waypost_broker.users.service import UserService
 from waypost_broker.webhooks.outbox import WebhookOutbox
 from waypost_broker.webhooks.service import WebhookService
@@ -142,7 +157,9 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         schemas = SchemaRegistry(store)
         ledger = Ledger(store)
         handoff = Handoff(store, schemas)
-        dispatcher = Dispatcher(store, ledger, handoff, config.tasks)
+        freezes = Freezes(store)
+        await freezes.refresh()
+        dispatcher = Dispatcher(store, ledger, handoff, freezes, config.tasks)
         stack.push_async_callback(dispatcher.close, config.server.shutdown_seconds)
         reports = TaskReports(store, ledger, schemas, keyring, config)
         http_client = LazyHttpClient(broker_key)
@@ -164,12 +181,20 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         stack.push_async_callback(review.close)
         stack.push_async_callback(recalls.close)
         versions = Versions(store, config.limits.cache_bytes)
-        intake = Intake(holds, Opening(store, versions).open)
+        catalogue, links = Catalogue(store, config.limits.cache_bytes), Links(secrets)
+        upstreams, effects = McpUpstreams(config), Effects(ledger, holds)
+        tool_intake, waits = ToolIntake(holds, effects, freezes), Waits(store, ledger, effects.follow)
+        stack.push_async_callback(waits.close)
+        sender = Sender(
+            store, ledger, dispatcher, catalogue, links, upstreams, Verdicts(effects, config), freezes, config
+        )
+        stack.push_async_callback(sender.close)
+        intake = Intake(holds, freezes, Opening(store, versions).open)
         submission = TaskSubmission(store, ledger, handoff, intake, task_reads, router, keyring, config)
-        engines, casting = Engines(store, versions, config.limits), Casting(store, handoff, router)
-        runner = Runner(ledger, engines, casting, intake, holds, schemas, config)
+        engines, casting = Engines(store, versions, config.limits), Casting(store, handoff, router, catalogue)
+        runner = Runner(ledger, engines, casting, intake, tool_intake, holds, schemas, config)
         runs = RunService(store, versions, engines, submission, task_reads, reports)
-        checker, rehearsal = Checker(store, schemas, search, config), Rehearsal(casting, schemas)
+        checker, rehearsal = Checker(store, schemas, search, catalogue, config), Rehearsal(casting, schemas)
         drafts = Drafts(checker, versions, config.limits)
         live_calls = LiveCalls(ledger, submission, task_reads, config.limits.idempotency_seconds)
         services = [
@@ -195,12 +220,18 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             Simulator(drafts, rehearsal, live_calls, schemas, config.limits),
             Replay(store, drafts, engines, rehearsal, config.limits),
             runs,
-            Steering(store, ledger, versions, engines, runner, runs, schemas, config.limits),
+            Steering(store, ledger, versions, engines, runner, runs, schemas, catalogue, config.limits),
             Explanation(store, engines, task_reads, presence.active),
             ApprovalService(store, ledger, review),
+            ToolServers(store, catalogue, links, upstreams, secrets, freezes),
+            ToolListing(store, catalogue, freezes),
+            ToolReading(store, catalogue, links, upstreams, config.limits),
+            ToolCalls(store, ledger, catalogue, tool_intake, sender, task_reads, config),
+            Resolution(store, ledger, config.limits),
+            AccessService(store, catalogue, config),
             AuditService(store),
         ]
-        gate = Gate(store, config, intents, keyring, services)
+        gate = Gate(store, config, intents, freezes, keyring, services)
         new_crew = functools.partial(Crew, store, dispatcher, presence)
         new_session = functools.partial(Session, gate, tethers, new_crew, config)
         cards = Cards(store, schemas, broker_key, config)
@@ -224,6 +255,8 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         webhook_outbox.start()
         review.start()
         recalls.start()
+        waits.start()
+        await sender.start()
 
         chores, upkeep = Background(), TaskUpkeep(store, ledger)
         stack.push_async_callback(chores.close)

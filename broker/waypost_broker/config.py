@@ -145,6 +145,8 @@ class A2A(_Section, frozen=True):
 
 
 class Tools(_Section, frozen=True):
+    concurrency: _Count = 128
+    """Calls in flight to one tool from this node."""
     breaker_failures: _Count = 5
     """Requests in a row that a server does not answer, after which its circuit breaker opens."""
     breaker_seconds: _Seconds = 10

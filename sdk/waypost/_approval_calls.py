@@ -12,6 +12,7 @@ _LIST = Rpc(pb.DESCRIPTOR, "ListApprovals", pb.ListApprovalsResponse)
 _GET = Rpc(pb.DESCRIPTOR, "GetApproval", pb.Approval)
 _APPROVE = Rpc(pb.DESCRIPTOR, "Approve", pb.Approval)
 _REJECT = Rpc(pb.DESCRIPTOR, "Reject", pb.Approval)
+_DELIVER = Rpc(pb.DESCRIPTOR, "DeliverDecision", pb.Approval)
 
 
 def write_policy(policy: ApprovalPolicy | None) -> pb.ApprovalPolicy | None:
@@ -21,6 +22,7 @@ def write_policy(policy: ApprovalPolicy | None) -> pb.ApprovalPolicy | None:
         description=policy.description,
         approvers=names(policy.approvers),
         timeout_seconds=policy.timeout_seconds,
+        when=policy.when,
     )
 
 
@@ -46,3 +48,24 @@ class ApprovalCalls(Calls):
         """End the task as rejected, or acknowledge a notice."""
         request = pb.RejectRequest(approval_id=approval_id, comment=comment, idempotency_key=idempotency_key)
         return read(Approval, await self._call(_REJECT, request))
+
+    async def deliver_decision(
+        self,
+        approval_id: str,
+        decision: Literal["approved", "rejected"],
+        *,
+        approver: str,
+        input_hash: str,
+        comment: str = "",
+        idempotency_key: str = "",
+    ) -> Approval:
+        """For a company's own approval system, which needs the grant approver:NAME."""
+        request = pb.DeliverDecisionRequest(
+            approval_id=approval_id,
+            decision=enum_number(pb.ApprovalState.DESCRIPTOR, decision),
+            approver=approver,
+            input_hash=input_hash,
+            comment=comment,
+            idempotency_key=idempotency_key,
+        )
+        return read(Approval, await self._call(_DELIVER, request))

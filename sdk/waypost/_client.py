@@ -16,6 +16,8 @@ from waypost._run_calls import RunCalls
 from waypost._schema_calls import SchemaCalls
 from waypost._secret_calls import SecretCalls
 from waypost._session import Session
+from waypost._tool_calls import ToolCalls
+from waypost._tool_server_calls import ToolServerCalls
 from waypost._webhook_calls import WebhookCalls
 from waypost.keys import PrivateKey, load_key
 
@@ -29,6 +31,8 @@ class Client(
     WebhookCalls,
     FlowCalls,
     RunCalls,
+    ToolCalls,
+    ToolServerCalls,
     ApprovalCalls,
 ):
     """A connection to a broker, for any number of concurrent calls on one event loop.

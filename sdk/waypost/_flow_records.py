@@ -9,7 +9,9 @@ from waypost._content import Message
 from waypost._records import TaskState
 from waypost.errors import WaypostError
 
-ApprovalState: TypeAlias = Literal["pending", "approved", "rejected", "expired", "void", "acknowledged"]
+ApprovalState: TypeAlias = Literal[
+    "pending", "approved", "rejected", "expired", "void", "acknowledged", "resolved"
+]
 StopCondition: TypeAlias = Literal["rounds", "tokens", "time", "approval"]
 
 
@@ -28,6 +30,7 @@ class Flow:
     canary_percent: float
     latest_version: int
     last_event: int
+    missing_grants: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +110,7 @@ class Wait:
     """What one node waits for."""
 
     node_id: str
-    reason: Literal["nodes", "no-worker", "queue", "agent", "retry", "approval", "answer"]
+    reason: Literal["nodes", "no-worker", "queue", "agent", "retry", "approval", "answer", "outcome"]
     message: str
     task_id: str
     approval_id: str
@@ -179,6 +182,8 @@ class ApprovalPolicy:
     _: KW_ONLY
     approvers: Sequence[str] = ()
     timeout_seconds: float = 0
+    when: str = ""
+    """In a tool's policy, an expression over $.arguments. If it is false, no approval is needed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,7 +191,7 @@ class Approval:
     """One exact action that waits for a person, or the notice of a stopped run."""
 
     approval_id: str
-    kind: Literal["action", "notice"]
+    kind: Literal["action", "notice", "outcome"]
     state: ApprovalState
     task_id: str
     agent_type: str
@@ -207,3 +212,4 @@ class Approval:
     decided_by: str
     decided_at: datetime | None
     comment: str
+    delivered_by: str

@@ -297,6 +297,7 @@ class TaskInfo:
     approval_id: str
     reported_tokens: int
     token_budget: int
+    waits_for: str
     end_user: str
     scopes: tuple[str, ...]
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, NoReturn, ParamSpec, TypeVar
 
 from waypost import _json
 from waypost._blocking import BlockingClient, wait_for
@@ -12,9 +12,12 @@ from waypost._client import Client
 from waypost._content import Content, Message, to_parts
 from waypost._lease import Lease
 from waypost._reading import read
+from waypost._records import TaskInfo
+from waypost.errors import LeaseLost, ToolFailed
 from waypost.v1 import messages_pb2, tasks_pb2
 
 P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class _Facts:
@@ -118,17 +121,50 @@ class Task(_Facts):
         if tokens:
             await self._lease.report(tokens=tokens)
 
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any] | None = None, *, business_key: str = ""
+    ) -> Any:
+        """The tool's structured content, or else its text. Raises the call's error.
+
+        If the call needs a person, the task pauses as in `wait_for`, and the same call then gets the outcome.
+        """
+        call = await self.client.call_tool(
+            name, arguments, business_key=business_key, parent_task_id=self.task_id
+        )
+        if call.question is not None:
+            raise ToolFailed(f"{name} asks a question, which takes `client.call_tool`", call_id=call.call_id)
+        if call.state == "input-required":
+            await self._pause_for(call.call_id)
+        return call.output
+
+    async def wait_for(self, task_id: str) -> TaskInfo:
+        """Wait until a task, run or tool call that this one started has ended or asks a question.
+
+        While that waits for a person, this attempt ends and holds no worker. The handler then runs again
+        from the top, so save the id in a checkpoint, or submit with an idempotency key.
+        """
+        child = await self.client.wait_task(task_id)
+        if child.waits_for:
+            await self._pause_for(task_id)
+        return child
+
+    async def _pause_for(self, task_id: str) -> NoReturn:
+        await self._lease.report(wait_for=task_id)
+        self._lease.lose()
+        await asyncio.sleep(0)
+        raise LeaseLost(f"the task waits for {task_id}, and its handler will run again")
+
     async def save_checkpoint(self, value: Any) -> None:
         """Save a JSON value, which the next attempt gets as `checkpoint`."""
         await self._lease.report(checkpoint=await self.client._document(value))
 
 
 def _blocking(
-    method: Callable[Concatenate[Task, P], Coroutine[Any, Any, None]],
-) -> Callable[Concatenate["BlockingTask", P], None]:
+    method: Callable[Concatenate[Task, P], Coroutine[Any, Any, R]],
+) -> Callable[Concatenate["BlockingTask", P], R]:
     @wraps(method)
-    def call(self: "BlockingTask", /, *args: P.args, **kwargs: P.kwargs) -> None:
-        wait_for(method(self._task, *args, **kwargs), self._loop)
+    def call(self: "BlockingTask", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return wait_for(method(self._task, *args, **kwargs), self._loop)
 
     return call
 
@@ -146,5 +182,7 @@ class BlockingTask(_Facts):
     progress = _blocking(Task.progress)
     artifact = _blocking(Task.artifact)
     emit = _blocking(Task.emit)
+    call_tool = _blocking(Task.call_tool)
+    wait_for = _blocking(Task.wait_for)
     report_tokens = _blocking(Task.report_tokens)
     save_checkpoint = _blocking(Task.save_checkpoint)

@@ -21,7 +21,7 @@ from waypost_broker.schemas.service import compare
 from waypost_broker.secrets import purposes
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.change import Change, Conflict
-from waypost_broker.store.rows import AgentRow, CredentialRow, Event
+from waypost_broker.store.rows import AgentRow, CredentialRow, Event, TaskRow
 from waypost_broker.store.store import Store
 
 _OWN_FIELDS = (
@@ -47,6 +47,13 @@ async def find_agent(store: Store, tenant: str, agent_type: str) -> AgentRow:
     if agent := await store.cached(AgentRow, tenant, checks.required(agent_type, "agent_type")):
         return agent
     raise NotFound(f"There is no agent {checks.quoted(agent_type)}.")
+
+
+async def agent_of(store: Store, task: TaskRow) -> AgentRow:
+    """A tool or an approval has no registration, and so sets no terms."""
+    if ":" in task.agent_type:
+        return AgentRow(task.tenant, task.agent_type, 0, 0, 0)
+    return await find_agent(store, task.tenant, task.agent_type)
 
 
 def registration(agent: AgentRow, actor: str) -> Change:

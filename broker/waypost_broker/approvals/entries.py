@@ -29,7 +29,7 @@ def closed(entry: ApprovalRow, state: str, actor: str, comment: str) -> tuple[Ap
 def view(entry: ApprovalRow) -> pb.Approval:
     approval = pb.Approval(
         approval_id=entry.approval_id,
-        kind=pb.APPROVAL_KIND_ACTION if entry.kind == "action" else pb.APPROVAL_KIND_NOTICE,
+        kind=pb.ApprovalKind.Value(f"APPROVAL_KIND_{entry.kind.upper()}"),
         state=STATES[entry.state],
         task_id=entry.task_id,
         run_id=entry.run_id,
@@ -39,6 +39,7 @@ def view(entry: ApprovalRow) -> pb.Approval:
         decided_by=entry.decided_by,
         decided_at=clock.timestamp(entry.decided_at),
         comment=entry.comment,
+        delivered_by=entry.delivered_by,
     )
     approval.MergeFromString(entry.request)
     return approval
@@ -53,7 +54,8 @@ def without_content(entry: ApprovalRow) -> pb.Approval:
 
 
 def _event(entry: ApprovalRow, number: int, actor: str, at: int, payload: bytes) -> Event:
-    detail = payloads.encode({"kind": entry.kind, "task_id": entry.task_id}).decode()
+    relay = {"delivered_by": entry.delivered_by} if entry.delivered_by else {}
+    detail = payloads.encode({"kind": entry.kind, "task_id": entry.task_id, **relay}).decode()
     return Event(
         entry.tenant, f"approval/{entry.approval_id}", number, entry.state, actor, at, payload, detail
     )

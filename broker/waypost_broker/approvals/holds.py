@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
-import msgspec
 import structlog
 from msgspec.structs import replace
 
@@ -12,7 +11,7 @@ from waypost._paths import format_path
 from waypost.errors import InvalidRequest
 from waypost.v1 import approvals_pb2 as pb
 from waypost.v1.errors_pb2 import Error
-from waypost.v1.messages_pb2 import ROLE_AGENT, Message, Part
+from waypost.v1.messages_pb2 import Message
 from waypost_broker import payloads
 from waypost_broker.approvals import basis, entries
 from waypost_broker.config import Config
@@ -21,7 +20,7 @@ from waypost_broker.gate.call import DEFAULT_TENANT
 from waypost_broker.store.rows import ApprovalRow
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger, News
-from waypost_broker.tasks.machine import TERMINAL, Step, new_id
+from waypost_broker.tasks.machine import TERMINAL, Step, new_id, waiting_for
 from waypost_broker.webhooks import changes as webhooks
 
 log = structlog.get_logger()
@@ -33,20 +32,6 @@ GATE = "system:approval"
 class Basis(NamedTuple):
     context_id: str
     paths: basis.Paths
-
-
-def waiting_for(approval_id: str, message_id: str) -> Message:
-    return Message(
-        message_id=message_id,
-        role=ROLE_AGENT,
-        parts=[Part(text=f"It waits for a person to decide the approval {approval_id}.")],
-        metadata=payloads.encode({"approval_id": approval_id}),
-    )
-
-
-def approval_in(message: Message) -> str:
-    """The approval that a run's status message is about, if any."""
-    return str(msgspec.json.decode(message.metadata or b"{}").get("approval_id", ""))
 
 
 class Holds:
@@ -88,7 +73,7 @@ class Holds:
         seconds = policy.timeout_seconds or self._config.approvals.timeout_seconds
         step.hold(entry.approval_id, waiting_for(entry.approval_id, entry.approval_id), seconds)
         entry.expires_at = task.deadline
-        self._open(step, entry, notify_urls)
+        self.open(step, entry, notify_urls)
 
     def give_notice(self, run: Step, notify_urls: Sequence[str]) -> None:
         """Of a run that the step has stopped."""
@@ -98,9 +83,17 @@ class Holds:
             description=f"The run was stopped. {Error.FromString(task.error).message}",
             requested_by=dict.fromkeys((*task.requesters, task.owner)),
         )
-        self._open(run, _entry(run, "notice", task.task_id, request), notify_urls)
+        self.open(run, _entry(run, "notice", task.task_id, request), notify_urls)
 
-    def _open(self, step: Step, entry: ApprovalRow, notify_urls: Sequence[str]) -> None:
+    def outcome_entry(self, step: Step, request: pb.Approval) -> ApprovalRow:
+        """About a call to a tool that may have taken effect. It is yet to be opened."""
+        task = step.task
+        request.agent_type, request.node_id = task.agent_type, task.node_id
+        request.input_hash = sha256(request.input).hexdigest()
+        request.requested_by.extend(dict.fromkeys((*task.requesters, task.owner)))
+        return _entry(step, "outcome", task.parent_id if task.node_id else "", request)
+
+    def open(self, step: Step, entry: ApprovalRow, notify_urls: Sequence[str]) -> None:
         step.change.extend(entries.opened(entry, step.actor))
         own = self._config.approvals.notify_url if entry.tenant == DEFAULT_TENANT else ""
         for number, url in enumerate(filter(None, dict.fromkeys((*notify_urls, own))), 1):

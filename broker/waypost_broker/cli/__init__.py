@@ -8,6 +8,7 @@ import typer
 from waypost._version import __version__
 from waypost.errors import WaypostError
 from waypost_broker.cli import (
+    access,
     agents,
     approvals,
     audit,
@@ -21,6 +22,8 @@ from waypost_broker.cli import (
     secrets,
     skills,
     tasks,
+    tool_servers,
+    tools,
     trials,
     users,
     webhooks,
@@ -46,6 +49,10 @@ app.add_typer(flows.commands, name="flows")
 flows.commands.add_typer(trials.commands)
 app.add_typer(runs.commands, name="runs")
 app.add_typer(approvals.commands, name="approvals")
+app.add_typer(tool_servers.commands, name="tool-servers")
+app.add_typer(tools.commands, name="tools")
+app.add_typer(access.grants, name="grants")
+app.add_typer(access.brake)
 app.add_typer(users.commands, name="users")
 app.add_typer(secrets.commands, name="secrets")
 app.add_typer(master_keys.commands, name="master-keys")

@@ -19,6 +19,7 @@ _WAITS_FOR = {
     pb.WAIT_REASON_RETRY: "its next attempt",
     pb.WAIT_REASON_APPROVAL: "an approval",
     pb.WAIT_REASON_ANSWER: "an answer",
+    pb.WAIT_REASON_OUTCOME: "a finding on its call",
 }
 _REMEDIES = {
     pb.WAIT_REASON_NO_WORKER: "Start the agent, or step in:",
@@ -60,6 +61,8 @@ def _print_steps(steps: list[str]) -> None:
 def _steps_for_node(wait: pb.Wait, explanation: pb.RunExplanation) -> list[str]:
     if wait.reason == pb.WAIT_REASON_APPROVAL:
         return _deciding(wait.approval_id)
+    if wait.reason == pb.WAIT_REASON_OUTCOME:
+        return [f"waypost tools resolve {wait.task_id} done|not-done|retry"]
     if wait.reason == pb.WAIT_REASON_ANSWER:
         # The run takes the answer only while nothing else in it is under way.
         is_working = explanation.state == tasks_pb2.TASK_STATE_WORKING

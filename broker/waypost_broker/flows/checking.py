@@ -25,6 +25,7 @@ from waypost_broker.schemas.service import compare
 from waypost_broker.schemas.wording import shown, suggestion
 from waypost_broker.store.rows import AgentRow
 from waypost_broker.store.store import Store
+from waypost_broker.tools.catalogue import Catalogue
 from waypost_broker.webhooks.changes import notice_webhook
 
 _AGENTS_TO_SUGGEST_FROM = 500
@@ -39,10 +40,13 @@ class Checked(NamedTuple):
 
 
 class Checker:
-    def __init__(self, store: Store, schemas: SchemaRegistry, search: SkillSearch, config: Config) -> None:
+    def __init__(
+        self, store: Store, schemas: SchemaRegistry, search: SkillSearch, catalogue: Catalogue, config: Config
+    ) -> None:
         self._store = store
         self._schemas = schemas
         self._search = search
+        self._catalogue = catalogue
         self._config = config
 
     async def check(self, tenant: str, source: bytes, flow_id: str = "") -> Checked:
@@ -67,7 +71,9 @@ class Checker:
         )
         caller = Caller(tenant, definition.flow_id, AGENT, signs=definition.require_signatures)
         for node in plan.nodes.values():
-            if node.has_agent:
+            if node.tool:
+                await self._learn_tool(tenant, node, shapes, problems)
+            elif node.has_agent:
                 await self._learn_shapes(node, await self._agents(caller, node, problems), shapes, problems)
         await asyncio.to_thread(lambda: FitCheck(plan, shapes, problems).run())
         return Checked(stored, plan, shapes, problems)
@@ -115,6 +121,26 @@ class Checker:
         if agent.is_flow and node.max_attempts > 1:
             problems.add("bad-retry", place, "a flow is not retried as a whole; give its own nodes a retry")
         return [agent]
+
+    async def _learn_tool(self, tenant: str, node: Node, shapes: Shapes, problems: Problems) -> None:
+        place = (*node.place, "tool")
+        if not (tool := await self._catalogue.find(tenant, node.tool, fresh=True)):
+            known = (
+                tool.name
+                for server in await self._catalogue.servers(tenant)
+                for tool in server.tools.values()
+            )
+            problems.add(
+                "unknown-tool", place, f"there is no tool {shown(node.tool)}{suggestion(node.tool, known)}"
+            )
+            return
+        if tool.policy.written.require_business_key and not tool.policy.written.business_key:
+            problems.add(
+                "not-allowed", place, "a node gives no business key, so the tool's policy must make one"
+            )
+        shapes.inputs[node.node_id] = [tool.takes]
+        if tool.gives:
+            shapes.outputs[node.node_id] = tool.gives
 
     async def _learn_shapes(
         self, node: Node, agents: list[AgentRow], shapes: Shapes, problems: Problems

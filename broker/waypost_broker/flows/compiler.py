@@ -84,7 +84,12 @@ class _Compiler:
             given.approval if given.HasField("approval") else None,
             self._expression(given.approval.when, (*place, "approval", "when")),
             self._object_mapping(given.context_mapping, (*place, "context_mapping")),
+            tool=given.tool,
         )
+        if given.tool and (given.agent_type or given.skill or given.fallback_schema):
+            self._problems.add(
+                "bad-value", (*place, "tool"), "does not go with agent_type, skill or fallback_schema"
+            )
         self._check((*place, "approval"), admit_policy, given.approval, True)
         if given.retry:
             self._retry(node, "on_error", given.retry, (*place, "retry"))

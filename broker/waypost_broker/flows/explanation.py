@@ -14,7 +14,7 @@ from waypost_broker.gate.call import Call
 from waypost_broker.store.rows import Continuation, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import views
-from waypost_broker.tasks.machine import PAUSED, TERMINAL, is_held
+from waypost_broker.tasks.machine import PAUSED, TERMINAL, TOOL, is_held
 from waypost_broker.tasks.reads import TaskReads
 
 
@@ -83,15 +83,25 @@ class Explanation:
                 pb.WAIT_REASON_ANSWER,
                 f"{agent} asks: {question or '(see its task)'} Resume {to} to answer.",
             )
+        if task.state in PAUSED and task.awaiting == entry.approval_id:
+            why = f"The call may have taken effect. An approver must find out, and resolve {task.task_id}."
+            return pb.WAIT_REASON_OUTCOME, why
         if task.state in PAUSED:
             return pb.WAIT_REASON_APPROVAL, f"An approver must decide {entry.approval_id}."
         if task.flow_version:
             return pb.WAIT_REASON_AGENT, f"The flow {agent} is running as {task.task_id}."
         if task.state != "submitted":
             return pb.WAIT_REASON_AGENT, f"{agent} is working on it, in {attempt}."
+        if task.awaiting:
+            return (
+                pb.WAIT_REASON_AGENT,
+                f"It gets the outcome of {task.awaiting}, which has the same business key.",
+            )
         if task.ready_at > clock.now():
             seconds, why = clock.seconds_until(task.ready_at), Error.FromString(task.error).message
             return pb.WAIT_REASON_RETRY, f"It gets {attempt} in {seconds:.0f} s. The last one failed: {why}"
+        if agent.startswith(TOOL):
+            return pb.WAIT_REASON_QUEUE, f"It is queued behind other calls to {agent}."
         registered = await find_agent(self._store, task.tenant, agent)
         if await self._active([registered]):
             return pb.WAIT_REASON_QUEUE, f"It is queued until a worker of {agent} is free."

@@ -60,6 +60,7 @@ class Node:
     approval: ApprovalPolicy | None
     approval_when: Expression | None
     context_mapping: Mapping | None
+    tool: str = ""
     retries: str = ""
     """As a task keeps them."""
     max_attempts: int = 1
@@ -83,7 +84,8 @@ class Node:
 
     @property
     def has_agent(self) -> bool:
-        return bool(self.agent_type or self.skill)
+        """A tool counts as one."""
+        return bool(self.agent_type or self.skill or self.tool)
 
     def input_reads(self) -> Iterator[Read]:
         """All that decides whether it starts, and with what."""

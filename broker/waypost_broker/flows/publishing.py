@@ -11,11 +11,13 @@ from waypost_broker.flows.checking import Checker
 from waypost_broker.flows.json_schema import definition_schema
 from waypost_broker.flows.plan import Plan
 from waypost_broker.flows.versions import Versions
-from waypost_broker.gate.call import Call
+from waypost_broker.gate import grants
+from waypost_broker.gate.call import AGENT, Call, Caller
 from waypost_broker.schemas.registry import SchemaRegistry
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import AgentRow, Event, FlowRow, FlowVersionRow
 from waypost_broker.store.store import Store
+from waypost_broker.tasks.machine import TOOL
 
 _ROLLBACKS_KEPT = 100
 
@@ -57,6 +59,9 @@ class Publishing:
             if shown := await self._update(
                 call, flow, _released(flow, version, percent), version, plan, change
             ):
+                held = await grants.held_by(self._store, Caller(tenant, flow_id, AGENT))
+                needed = dict.fromkeys(TOOL + node.tool for node in plan.nodes.values() if node.tool)
+                shown.missing_grants.extend(grant for grant in needed if not grants.allows(held, grant))
                 return shown
 
     async def release_flow(self, call: Call, request: pb.ReleaseFlowRequest) -> pb.Flow:

@@ -14,7 +14,7 @@ from waypost_broker.flows.engine import Engine, Start
 from waypost_broker.flows.plan import Plan
 from waypost_broker.gate.call import Call
 from waypost_broker.refusals import error_message
-from waypost_broker.schemas.registry import SchemaRegistry
+from waypost_broker.schemas.registry import Schema, SchemaRegistry
 from waypost_broker.schemas.samples import sample
 from waypost_broker.store.rows import AgentRow
 from waypost_broker.tasks.handoff import Input
@@ -71,6 +71,10 @@ def _with_lists(value: Any) -> Any:
     return {step: _with_lists(member) for step, member in value.items() if isinstance(step, str)}
 
 
+async def _sample_of(schema: Schema) -> bytes:
+    return payloads.encode(await asyncio.to_thread(sample, schema.json_schema))
+
+
 class Rehearsal:
     def __init__(self, casting: Casting, schemas: SchemaRegistry) -> None:
         self._casting = casting
@@ -116,6 +120,8 @@ class Rehearsal:
             engine.complete(node, part.given.data, note=outcome.note)
         elif output is not None:
             engine.complete(node, output, note=outcome.note)
+        elif node.tool and (gives := (await self._casting.tool(flow, node)).gives):
+            engine.complete(node, await _sample_of(gives), note=outcome.note, sampled=True)
         else:
             made = await self.sample(
                 flow.caller.tenant, part.agent.output_schema, engine.plan, node.node_id, "output"
@@ -125,8 +131,7 @@ class Rehearsal:
     async def sample(self, tenant: str, schema_id: str, plan: Plan, *root: str) -> bytes:
         if not schema_id:
             return payloads.encode(guessed(plan, *root))
-        schema = await self._schemas.get(tenant, schema_id)
-        return payloads.encode(await asyncio.to_thread(sample, schema.json_schema))
+        return await _sample_of(await self._schemas.get(tenant, schema_id))
 
     async def _violation(self, flow: Call, schema_id: str, data: bytes, what: str) -> Error | None:
         try:

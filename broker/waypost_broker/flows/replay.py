@@ -123,7 +123,8 @@ class _Record:
         _, entry = endings.popleft()
         if _value(entry.input) != _value(part.given.data):
             self.changed_inputs[entry.node_id] = None
-        is_recast = part.start.node.agent_type not in ("", entry.agent_type)
+        node = part.start.node
+        is_recast = (node.agent_type or node.tool) and part.agent.agent_type != entry.agent_type
         if is_recast or (part.needs_approval != bool(entry.approval_id) and not part.agent.is_flow):
             self.changed_handling[entry.node_id] = None
         if entry.error.reason in _VERDICTS and not (part.needs_approval or part.agent.is_flow):

@@ -10,7 +10,7 @@ from waypost.v1.errors_pb2 import Error
 from waypost.v1.messages_pb2 import Message
 from waypost.v1.tasks_pb2 import TaskEvent
 from waypost_broker import clock, payloads
-from waypost_broker.approvals.holds import Basis, Holds, approval_in, waiting_for
+from waypost_broker.approvals.holds import Basis, Holds
 from waypost_broker.config import Config
 from waypost_broker.contexts import rules
 from waypost_broker.flows import endings
@@ -27,12 +27,20 @@ from waypost_broker.tasks.completion import complete
 from waypost_broker.tasks.intake import Intake, Work
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger, News
-from waypost_broker.tasks.machine import PAUSED, TERMINAL, Step, new_id
+from waypost_broker.tasks.machine import (
+    PAUSE_SECONDS,
+    PAUSED,
+    TERMINAL,
+    Step,
+    approval_in,
+    new_id,
+    waiting_for,
+)
+from waypost_broker.tools import results
+from waypost_broker.tools.intake import ToolIntake, ToolWork
 
 _NO_CONCERN_OF_THE_RUN = frozenset({"working", "progress", "artifact", "checkpoint", "node"})
 _MAX_TASKS_IN_A_COMMIT = 2000
-# Each node that waits for a person has a deadline of its own, which wakes the run.
-_PAUSE_SECONDS = 400 * 86400
 
 
 class Runner:
@@ -42,6 +50,7 @@ class Runner:
         engines: Engines,
         casting: Casting,
         intake: Intake,
+        tool_intake: ToolIntake,
         holds: Holds,
         schemas: SchemaRegistry,
         config: Config,
@@ -49,6 +58,7 @@ class Runner:
         self._engines = engines
         self._casting = casting
         self._intake = intake
+        self._tool_intake = tool_intake
         self._holds = holds
         self._schemas = schemas
         self._config = config
@@ -96,7 +106,8 @@ class Runner:
             await self._complete(call, joint, run, engine, engine.result)
         elif all(entry.state == pb.NODE_STATE_WAITING for entry in engine.trace.live.values()):
             run.pause("input-required", _what_it_waits_for(run, engine))
-            run.stop_clock(_PAUSE_SECONDS)
+            # Each node that waits has a deadline or an entry of its own, which wakes the run.
+            run.stop_clock(PAUSE_SECONDS)
 
     async def _react(self, joint: Joint, step: Step, news: News) -> None:
         task = step.task
@@ -105,7 +116,7 @@ class Runner:
         elif task.flow_version and task.state != "completed" and any(kind in TERMINAL for kind, _ in news):
             await self._wind_up(joint, step)
         # The run has already recorded how a task that it has just made began.
-        is_just_made = not step.before.revision and not task.flow_version
+        is_just_made = not (step.before.revision or task.flow_version or task.awaiting)
         if task.node_id and not is_just_made and any(kind not in _NO_CONCERN_OF_THE_RUN for kind, _ in news):
             await self._report_to_run(joint, step, news)
 
@@ -143,11 +154,11 @@ class Runner:
         node, (kind, content) = engine.plan.nodes[task.node_id], child.content[-1]
         content = content or TaskEvent()
         if task.state == "completed":
-            engine.complete(node, content.output)
+            engine.complete(node, results.value_of(content.output) if node.tool else content.output)
         elif task.state in TERMINAL:
             _report_failure(engine, node, child, content.error)
         elif task.state in PAUSED:
-            if approval_id := approval_in(content.message) if task.flow_version else "":
+            if approval_id := approval_in(content.message) if task.flow_version or task.awaiting else "":
                 engine.mark(node, pb.NODE_STATE_WAITING, approval_id=approval_id)
             else:
                 engine.mark(node, pb.NODE_STATE_WAITING, question=content.message)
@@ -183,7 +194,7 @@ class Runner:
             lane=parent.lane,
             record_hashes=parent.record_hashes,
             trace_id=parent.trace_id,
-            metadata=parent.metadata,
+            metadata=b"" if node.tool else parent.metadata,
             conversation_id=parent.conversation_id,
             skill=node.skill,
             schema_id=given.schema_id,
@@ -202,7 +213,12 @@ class Runner:
             )
         step = joint.add(task, parent.agent_type)
         try:
-            await self._intake.admit(joint, step, call.caller, work)
+            if node.tool:
+                terms = ("", work.approval, work.basis or Basis("", ()), work.notify_urls)
+                tool_work = ToolWork(await self._casting.tool(call, node), given.data, *terms)
+                await self._tool_intake.admit(joint, step, call.caller, tool_work)
+            else:
+                await self._intake.admit(joint, step, call.caller, work)
         except WaypostError:
             del joint.steps[task.task_id]
             raise
@@ -247,7 +263,7 @@ class Runner:
 
 
 def _attempt_deadline(node: Node, ready_at: int) -> int:
-    return ready_at + int((node.timeout_seconds or _PAUSE_SECONDS) * clock.SECOND)
+    return ready_at + int((node.timeout_seconds or PAUSE_SECONDS) * clock.SECOND)
 
 
 def _report_failure(engine: Engine, node: Node, child: Step, error: Error) -> None:

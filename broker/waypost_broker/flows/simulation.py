@@ -112,6 +112,8 @@ class _Assumptions:
             return given._replace(note="Its approval is taken as granted, and so no agent is called.")
         if given.output or not self._call_agent:
             return given
+        if node.tool:
+            return given._replace(note="A simulation calls no tool.")
         if node in self._unapproved:
             return given._replace(note="Its agent is not called, because an approval comes before it.")
         return await self._call_agent(part)

@@ -21,7 +21,8 @@ from waypost_broker.store.store import Store
 from waypost_broker.tasks import lineage
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
-from waypost_broker.tasks.machine import TERMINAL, Step, cause, new_id
+from waypost_broker.tasks.machine import TERMINAL, Step, cause, new_id, waits_for_person
+from waypost_broker.tools.catalogue import Catalogue
 
 _Order = pb.RetryNodeRequest | pb.SkipNodeRequest | pb.CancelNodeRequest
 _VERBS = {pb.RetryNodeRequest: "retried", pb.SkipNodeRequest: "skipped", pb.CancelNodeRequest: "canceled"}
@@ -37,6 +38,7 @@ class Steering:
         runner: Runner,
         runs: RunService,
         schemas: SchemaRegistry,
+        catalogue: Catalogue,
         limits: Limits,
     ) -> None:
         self._store = store
@@ -46,6 +48,7 @@ class Steering:
         self._runner = runner
         self._runs = runs
         self._schemas = schemas
+        self._catalogue = catalogue
         self._limits = limits
 
     async def _steer(self, call: Call, order: _Order) -> pb.Run:
@@ -139,7 +142,7 @@ class Steering:
             inner = await self._versions.plan(tenant, task.agent_type, task.flow_version)
             needs_one = bool(entry.approval_id) or await self._holds_approval(tenant, [*inner.nodes.values()])
         else:
-            needs_one = bool(task.approval_id) and not task.approved
+            needs_one = (bool(task.approval_id) and not task.approved) or waits_for_person(task)
         if needs_one:
             raise PermissionDenied(f"The node {node.node_id} needs an approval, which cannot be skipped.")
 
@@ -149,7 +152,12 @@ class Steering:
         while nodes:
             node = nodes.pop()
             agent = await self._store.cached(AgentRow, tenant, node.agent_type) if node.agent_type else None
-            if node.approval or (agent and agent.require_approval):
+            tool = await self._catalogue.find(tenant, node.tool) if node.tool else None
+            if (
+                node.approval
+                or (agent and agent.require_approval)
+                or (tool and tool.policy.written.HasField("approval"))
+            ):
                 return True
             if agent and agent.is_flow and agent.agent_type not in seen:
                 seen.add(agent.agent_type)

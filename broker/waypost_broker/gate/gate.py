@@ -15,6 +15,7 @@ from waypost_broker import checks, metrics
 from waypost_broker.api import METHODS, Method
 from waypost_broker.config import Config
 from waypost_broker.gate.call import DEFAULT_TENANT, Arrival, Call, Proof, Repeated
+from waypost_broker.gate.freezes import Freezes
 from waypost_broker.gate.identity import Authenticator, replayed
 from waypost_broker.gate.intents import Intents
 from waypost_broker.gate.secret_fields import holds_secret
@@ -36,11 +37,18 @@ class Gate:
     """
 
     def __init__(
-        self, store: Store, config: Config, intents: Intents, keyring: Keyring, services: Iterable[object]
+        self,
+        store: Store,
+        config: Config,
+        intents: Intents,
+        freezes: Freezes,
+        keyring: Keyring,
+        services: Iterable[object],
     ) -> None:
         self.authenticator = Authenticator(store, config)
         self._store = store
         self._intents = intents
+        self._freezes = freezes
         self._keyring = keyring
         self._receipt_seconds = config.limits.idempotency_seconds
         self._handlers: dict[Method, Callable[..., Awaitable[Any]]] = {}
@@ -117,6 +125,7 @@ class Gate:
             raise PermissionDenied(
                 f"{method.name} concerns the whole broker, so it is for the default tenant."
             )
+        self._freezes.check(call.caller.tenant, call.caller.name)
         if "auditor" in roles and "auditor" in method.roles and not method.mutates:
             call.caller = replace(call.caller, oversees=True)
         if method.takes_intent:

@@ -190,6 +190,31 @@ SELECT {tasks} FROM tasks WHERE tenant = :tenant AND parent_id = :parent_id AND 
 AND task_id > :after
 ORDER BY task_id LIMIT :limit
 
+-- name: tasks_to_wake_for
+SELECT {tasks} FROM tasks WHERE awaited = 2 LIMIT :limit
+
+-- name: task_waiters
+SELECT task_id FROM tasks WHERE tenant = :tenant AND awaiting = :awaiting AND task_id > :after
+AND awaiting <> '' AND state IN ('submitted', 'input-required')
+ORDER BY task_id LIMIT :limit
+
+-- name: tool_server_revisions
+SELECT name, revision FROM tool_servers WHERE tenant = :tenant AND deleted = 0
+AND name = :name
+ORDER BY name
+
+-- name: list_effects
+SELECT {effects} FROM effects WHERE tenant = :tenant AND (tool, business_key) > (:after_tool, :after_key)
+AND tool = :tool
+AND business_key = :business_key
+AND state IN (:state, :other_state)
+ORDER BY tool, business_key LIMIT :limit
+
+-- name: freezes
+SELECT {freezes} FROM freezes WHERE revision > 0
+AND tenant = :tenant
+ORDER BY tenant, target
+
 -- name: list_runs
 SELECT {tasks} FROM tasks WHERE tenant = :tenant AND flow_version > 0
 AND task_id < :before

@@ -317,6 +317,11 @@ class TaskRow(Row):
     end_user: str = ""
     """The person that the work at the top of its chain was started by."""
     scopes: tuple[str, ...] = ()
+    business_key: str = ""
+    awaiting: str = ""
+    """The task or the entry of the inbox that it waits for. A repeated tool call keeps its first's id."""
+    awaited: int = 0
+    """See `tasks.machine`."""
 
     def weight(self) -> int:
         return 900 + len(self.metadata) + len(self.error) + 100 * len(self.open_artifacts)
@@ -391,6 +396,65 @@ class FlowVersionRow(Row):
     definition: bytes = b""
 
 
+class ToolServerRow(Row):
+    table = "tool_servers"
+    subject_kind = "tool"
+
+    tenant: str
+    name: str
+    revision: int
+    created_at: int
+    updated_at: int = 0
+    url: str = ""
+    timeout_seconds: float = 0.0
+    secret: str = ""
+    """A secret's name."""
+    secret_header: str = ""
+    credentials: bytes = b""
+    """A serialised ToolServer with only that field."""
+    offers: bytes = b"{}"
+    """See `tools.offers`."""
+    policies: bytes = b"{}"
+    """Serialised ToolPolicy messages by the server's own names, as JSON."""
+    warnings: tuple[str, ...] = ()
+    deleted: int = 0
+
+    def weight(self) -> int:
+        return 1000 + len(self.offers) + len(self.policies)
+
+
+class EffectRow(Row):
+    """See `tools.effects`."""
+
+    table = "effects"
+    key_length = 3
+
+    tenant: str
+    tool: str
+    business_key: str
+    revision: int
+    state: str = ""
+    task_id: str = ""
+    arguments_hash: bytes = b""
+    entry_id: str = ""
+    result: bytes = b""
+    """Only if it came after its task had ended."""
+    changes: int = 0
+    updated_at: int = 0
+
+
+class FreezeRow(Row):
+    table = "freezes"
+
+    tenant: str
+    target: str
+    revision: int
+    frozen: int
+    changed_by: str
+    changed_at: int
+    reason: str
+
+
 class Continuation(Row):
     """The one run that goes on from a failed one."""
 
@@ -424,6 +488,8 @@ class ApprovalRow(Row):
     decided_by: str = ""
     decided_at: int = 0
     comment: str = ""
+    delivered_by: str = ""
+    """The agent that brought the decision from a company's own approval system."""
 
     def weight(self) -> int:
         return 700 + len(self.request) + len(self.comment)

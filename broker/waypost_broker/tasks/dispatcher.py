@@ -12,13 +12,14 @@ from waypost_broker import clock
 from waypost_broker.background import Background
 from waypost_broker.config import Tasks
 from waypost_broker.gate.call import BROKER
+from waypost_broker.gate.freezes import Freezes
 from waypost_broker.refusals import error_message
 from waypost_broker.store.rows import Event, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.handoff import Handoff
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
-from waypost_broker.tasks.machine import TRANSITIONS, Step, cause
+from waypost_broker.tasks.machine import TOOL, TRANSITIONS, Step, cause
 
 _MAX_CREDIT = 10_000
 _LEASES_AT_ONCE = 256
@@ -54,15 +55,19 @@ class _Queue:
     backlog: bool = True
     """Whether the database may hold a task that is ready."""
     pumping: bool = False
+    frozen: bool = False
     alarm: asyncio.TimerHandle | None = None
     alarm_at: int = 0
 
 
 class Dispatcher:
-    def __init__(self, store: Store, ledger: Ledger, handoff: Handoff, policy: Tasks) -> None:
+    def __init__(
+        self, store: Store, ledger: Ledger, handoff: Handoff, freezes: Freezes, policy: Tasks
+    ) -> None:
         self._store = store
         self._ledger = ledger
         self._handoff = handoff
+        self._freezes = freezes
         self._policy = policy
         self._queues: dict[tuple[str, str], _Queue] = {}
         self._holders: dict[str, Worker] = {}
@@ -70,6 +75,7 @@ class Dispatcher:
         ledger.before_commit.append(self._lease_at_once)
         ledger.on_step.append(self._observe_step)
         store.on_news.append(self._notice)
+        freezes.on_change.append(self._freeze)
 
     async def close(self, grace_seconds: float) -> None:
         for queue in self._queues.values():
@@ -83,9 +89,10 @@ class Dispatcher:
         deliver: Callable[[Delivery], None],
         recall: Callable[[str, int], None],
     ) -> Worker:
-        return Worker(
-            self._queues.setdefault((tenant, agent_type), _Queue(tenant, agent_type)), deliver, recall
-        )
+        # A frozen tool's calls are not left to wait: its sender fails them.
+        frozen = self._freezes.holds(tenant, agent_type) and not agent_type.startswith(TOOL)
+        queue = self._queues.setdefault((tenant, agent_type), _Queue(tenant, agent_type, frozen=frozen))
+        return Worker(queue, deliver, recall)
 
     def grant(self, worker: Worker, credit: int) -> None:
         if credit > 0 and worker.attached:
@@ -109,6 +116,18 @@ class Dispatcher:
             self._background.spawn(self._take_back(worker.queue.tenant, task_id, attempt, crashed))
         worker.attempts.clear()
 
+    def _freeze(self, tenant: str, target: str, is_frozen: bool) -> None:
+        if target.startswith(TOOL) or not (queue := self._queues.get((tenant, target))):
+            return
+        queue.frozen = is_frozen
+        self._wake_at(queue, 0)
+        for task_id, worker in list(self._holders.items()) if is_frozen else ():
+            if worker.queue is queue:
+                del self._holders[task_id]
+                attempt = worker.attempts.pop(task_id)
+                worker.recall(task_id, attempt)
+                self._background.spawn(self._take_back(tenant, task_id, attempt, False))
+
     def _lease_at_once(self, joint: Joint) -> None:
         """A new task goes to a free worker in the commit that stores it, unless older tasks are waiting."""
         for step, given, messages in joint.arrivals:
@@ -117,7 +136,7 @@ class Dispatcher:
                 step.task.state == "submitted"
                 and queue
                 and queue.idle
-                and not (queue.backlog or queue.pumping)
+                and not (queue.backlog or queue.pumping or queue.frozen)
             ):
                 delivery = self._handoff.lease(step, given, messages)
                 joint.on_outcome.append(functools.partial(self._conclude, _next_claim(queue), delivery))
@@ -131,11 +150,12 @@ class Dispatcher:
     def _hand_over(self, claim: Claim, delivery: Delivery) -> None:
         worker = claim.worker
         # A worker that drained meanwhile is about to hang up, which would count against the task.
-        if claim.drains == worker.drains:
+        if claim.drains == worker.drains and not worker.queue.frozen:
             worker.attempts[delivery.task_id] = delivery.attempt
             self._holders[delivery.task_id] = worker
             worker.deliver(delivery)
         else:
+            self._give_up(claim)
             self._background.spawn(
                 self._take_back(worker.queue.tenant, delivery.task_id, delivery.attempt, False)
             )
@@ -200,13 +220,13 @@ class Dispatcher:
         self._wake_at(queue, 0)
 
     def _start_pump(self, queue: _Queue) -> None:
-        if queue.backlog and queue.idle and not queue.pumping:
+        if queue.backlog and queue.idle and not (queue.pumping or queue.frozen):
             queue.pumping = True
             self._background.spawn(self._pump(queue))
 
     async def _pump(self, queue: _Queue) -> None:
         try:
-            while queue.backlog and queue.idle:
+            while queue.backlog and queue.idle and not queue.frozen:
                 queue.backlog = False
                 try:
                     await self._lease_ready(queue)

@@ -11,7 +11,7 @@ from waypost.v1.messages_pb2 import Message
 from waypost.v1.session_pb2 import Delivery
 from waypost.v1.tasks_pb2 import TaskEvent
 from waypost_broker import clock, payloads
-from waypost_broker.agents.registry import find_agent
+from waypost_broker.agents.registry import agent_of
 from waypost_broker.approvals import basis
 from waypost_broker.contexts import rules
 from waypost_broker.contexts.reads import read_context
@@ -21,6 +21,7 @@ from waypost_broker.store.rows import AgentRow, Checkpoint, ContextRow, Event
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import machine
 from waypost_broker.tasks.machine import Step
+from waypost_broker.tasks.views import is_about_approval
 
 
 class Input(NamedTuple):
@@ -101,13 +102,15 @@ class Handoff:
     async def lease_queued(self, step: Step) -> Delivery:
         """Checks all again, because the context and the agent may have changed while the task waited."""
         task = step.task
-        agent = await find_agent(self._store, task.tenant, task.agent_type)
+        agent = await agent_of(self._store, task)
         if agent.require_approval and not (task.approval_id or task.attempt):
             raise ApprovalVoid(f"{agent.agent_type} has come to need an approval since the task was queued.")
         events = await self._store.rows(
             Event, "task_turns", tenant=task.tenant, subject=machine.subject(task.task_id)
         )
-        turns = [TaskEvent.FromString(event.payload or b"") for event in events]
+        turns = [
+            TaskEvent.FromString(event.payload or b"") for event in events if not is_about_approval(event)
+        ]
         if task.context_id:
             found, data = await read_context(self._store, task.tenant, task.context_id)
             context = rules.alive(found, task.context_id)
@@ -118,8 +121,6 @@ class Handoff:
             given = await self.from_data(agent, turns[0].input or b"null", task.schema_id)
         if task.approval_id:
             await basis.check_release(self._store, step, given.data)
-            # The second turn only says that the task was held.
-            del turns[1]
         saved = await self._store.get(Checkpoint, task.tenant, task.task_id) if task.attempt else None
         messages = [turn.message for turn in turns if turn.HasField("message")]
         return self.lease(step, given, messages, saved.data if saved else b"")

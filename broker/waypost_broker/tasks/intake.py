@@ -8,6 +8,7 @@ from waypost.v1.messages_pb2 import Message
 from waypost_broker import payloads
 from waypost_broker.approvals.holds import Basis, Holds
 from waypost_broker.gate.call import Caller
+from waypost_broker.gate.freezes import Freezes
 from waypost_broker.store.rows import AgentRow
 from waypost_broker.tasks.handoff import Input
 from waypost_broker.tasks.joint import Joint
@@ -27,12 +28,17 @@ class Work(NamedTuple):
 
 
 class Intake:
-    def __init__(self, holds: Holds, open_run: Callable[[Step, Caller, Input], Awaitable[None]]) -> None:
+    def __init__(
+        self, holds: Holds, freezes: Freezes, open_run: Callable[[Step, Caller, Input], Awaitable[None]]
+    ) -> None:
         self._holds = holds
+        self._freezes = freezes
         self._open_run = open_run
 
     async def admit(self, joint: Joint, step: Step, caller: Caller, work: Work) -> None:
+        self._freezes.check(caller.tenant, caller.name)
         if work.agent.is_flow:
+            self._freezes.check(caller.tenant, work.agent.agent_type)
             if work.given.data == b"null" and work.message:
                 text = "".join(part.text for part in work.message.parts)
                 work = work._replace(given=Input(payloads.encode({"text": text})))

@@ -29,7 +29,7 @@ class Ledger:
         self._store = store
         self._turns = Turns()
         self.reactions: list[Callable[[Joint, Step, News], Awaitable[None]]] = []
-        """Told of new events of runs, nodes and approved tasks. What they add shares the commit."""
+        """Told of new events of runs, nodes, held tasks and side effects. What they add shares the commit."""
         self.before_commit: list[Callable[[Joint], None]] = []
         self.on_step: list[Callable[[Step], None]] = []
 
@@ -43,13 +43,21 @@ class Ledger:
     async def advance_for_approver(
         self, call: Call, task_id: str, decide: Callable[[Step], Awaitable[T]]
     ) -> T:
+        return await self.advance_jointly_for_approver(call, task_id, lambda joint: decide(joint.first))
+
+    async def advance_jointly_for_approver(
+        self, call: Call, task_id: str, decide: Callable[[Joint], Awaitable[T]]
+    ) -> T:
         """An approver acts on a task that they could not otherwise see."""
-        caller = replace(call.caller, oversees=True)
-        return await self._in_turn(caller, task_id, lambda joint: decide(joint.first), call)
+        return await self._in_turn(replace(call.caller, oversees=True), task_id, decide, call)
 
     async def advance_as_broker(self, tenant: str, task_id: str, decide: Callable[[Step], Awaitable[T]]) -> T:
-        caller = Caller(tenant, BROKER, ADMIN)
-        return await self._in_turn(caller, task_id, lambda joint: decide(joint.first), None)
+        return await self.advance_jointly_as_broker(tenant, task_id, lambda joint: decide(joint.first))
+
+    async def advance_jointly_as_broker(
+        self, tenant: str, task_id: str, decide: Callable[[Joint], Awaitable[T]]
+    ) -> T:
+        return await self._in_turn(Caller(tenant, BROKER, ADMIN), task_id, decide, None)
 
     def joint(self, step: Step) -> Joint:
         """For a new task. Enter it, and call `store` inside."""
@@ -88,7 +96,7 @@ class Ledger:
             for step in steps:
                 task, news = step.task, step.content[seen.get(step, 0) :]
                 seen[step] = len(step.content)
-                if task.node_id or task.flow_version or task.approval_id:
+                if task.node_id or task.flow_version or task.approval_id or task.business_key:
                     for reaction in self.reactions:
                         await reaction(joint, step, news)
                 if task.write_output and task.state in TERMINAL and not task.output_version:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from waypost.errors import InvalidTransition, PermissionDenied, TooLarge
 from waypost_broker import checks
-from waypost_broker.background import Background
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Caller
 from waypost_broker.store.rows import TaskRow
@@ -14,12 +13,10 @@ from waypost_broker.tasks import views
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import CHILDREN_TO_RECALL, HAS_CHILDREN, TERMINAL, Step, cause
+from waypost_broker.tasks.sweeps import AT_ONCE, Sweep
 
 MAX_TOKENS = 10**12
 MAX_DEPTH = 16
-
-_AT_ONCE = 256
-_SWEEP_SECONDS = 1
 
 
 def inherit(child: TaskRow, parent: TaskRow) -> None:
@@ -100,35 +97,18 @@ async def charge(joint: Joint, tokens: int) -> None:
         task = (await joint.parent(task.parent_id)).task
 
 
-class Recalls:
-    """Cancels the descendants of a task that did not complete. Its mark stays until that is done."""
+class Recalls(Sweep):
+    """Cancels the descendants of a task that did not complete."""
 
     def __init__(self, store: Store, ledger: Ledger) -> None:
-        self._store = store
+        super().__init__(
+            store,
+            ledger,
+            "tasks_to_recall",
+            lambda task: task.offspring == CHILDREN_TO_RECALL,
+            self._recall_children,
+        )
         self._ledger = ledger
-        self._background = Background()
-        self._woken = asyncio.Event()
-        ledger.on_step.append(self._notice)
-
-    def start(self) -> None:
-        self._background.repeat(self._sweep, 0.01)
-
-    async def close(self) -> None:
-        await self._background.close()
-
-    def _notice(self, step: Step) -> None:
-        if step.task.offspring == CHILDREN_TO_RECALL:
-            self._woken.set()
-
-    async def _sweep(self) -> None:
-        try:
-            async with asyncio.timeout(_SWEEP_SECONDS):
-                await self._woken.wait()
-        except TimeoutError:
-            pass
-        self._woken.clear()
-        while marked := await self._store.rows(TaskRow, "tasks_to_recall", limit=_AT_ONCE):
-            await asyncio.gather(*map(self._recall_children, marked))
 
     async def _recall_children(self, parent: TaskRow) -> None:
         async def recall(step: Step) -> None:
@@ -137,7 +117,7 @@ class Recalls:
         async def unmark(step: Step) -> None:
             step.task.offspring = 0
 
-        scope, after = {"tenant": parent.tenant, "parent_id": parent.task_id, "limit": _AT_ONCE}, ""
+        scope, after = {"tenant": parent.tenant, "parent_id": parent.task_id, "limit": AT_ONCE}, ""
         while children := await self._store.rows(TaskRow, "task_children", after=after, **scope):
             await asyncio.gather(
                 *(self._ledger.advance_as_broker(child.tenant, child.task_id, recall) for child in children)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from waypost.errors import InvalidTransition, LeaseLost, TooLarge
 from waypost.v1.errors_pb2 import Error
-from waypost.v1.messages_pb2 import ArtifactChunk, Message
+from waypost.v1.messages_pb2 import ROLE_AGENT, ArtifactChunk, Message, Part
 from waypost.v1.nodes_pb2 import NodeTrace
 from waypost.v1.tasks_pb2 import CustomEvent, TaskEvent
 from waypost_broker import checks, clock, payloads
@@ -29,6 +29,12 @@ TRANSITIONS: dict[str, frozenset[str]] = {
 
 HAS_CHILDREN, CHILDREN_TO_RECALL = 1, 2
 """Values of a task's `offspring`. The second lasts until its end has reached them."""
+HAS_WAITERS, WAITERS_TO_WAKE = 1, 2
+"""Values of a task's `awaited`. The second lasts until they know of its pause or its end."""
+TOOL = "tool:"
+"""Starts the agent type of a call to a tool."""
+PAUSE_SECONDS = 400 * 86400
+"""For a wait that something else has the deadline of."""
 
 
 class Retry(msgspec.Struct, frozen=True, array_like=True):
@@ -51,6 +57,25 @@ def is_held(task: TaskRow) -> bool:
     return bool(task.approval_id) and not task.approved and task.state == "input-required"
 
 
+def waits_for_person(task: TaskRow) -> bool:
+    """Whether it is paused for the inbox, and not for its caller's answer."""
+    return is_held(task) or (bool(task.awaiting) and task.state == "input-required")
+
+
+def waiting_for(approval_id: str, message_id: str) -> Message:
+    return Message(
+        message_id=message_id,
+        role=ROLE_AGENT,
+        parts=[Part(text=f"It waits for a person to decide the approval {approval_id}.")],
+        metadata=payloads.encode({"approval_id": approval_id}),
+    )
+
+
+def approval_in(message: Message) -> str:
+    """The entry of the inbox that the broker's own status message is about, if any."""
+    return str(msgspec.json.decode(message.metadata or b"{}").get("approval_id", ""))
+
+
 def subject(task_id: str) -> str:
     return f"task/{task_id}"
 
@@ -67,7 +92,7 @@ def cause(reason: str, message: str) -> Error:
 class Step:
     """Builds one change to a task. `task` is a private copy, which shows what has been decided so far."""
 
-    __slots__ = ("actor", "before", "change", "content", "now", "task")
+    __slots__ = ("actor", "before", "change", "content", "is_answered", "now", "task")
 
     def __init__(self, task: TaskRow, actor: str, now: int = 0) -> None:
         self.now = now or clock.now()
@@ -77,12 +102,14 @@ class Step:
         self.change = Change([self.task])
         self.content: list[tuple[str, TaskEvent | None]] = []
         """The kind and content of each of the task's new events."""
+        self.is_answered = False
+        """For a call to a tool: the step is its sender's own word on the attempt."""
 
     @property
     def is_change(self) -> bool:
-        return bool(
-            self.change.events or self.change.rows[1:] or self.task.offspring != self.before.offspring
-        )
+        task, before = self.task, self.before
+        is_marked = task.offspring != before.offspring or task.awaited != before.awaited
+        return bool(self.change.events or self.change.rows[1:] or is_marked)
 
     def submit(self, data: bytes, message: Message | None) -> None:
         self.task.ready_at = self.now
@@ -102,7 +129,7 @@ class Step:
 
     def begin(self) -> None:
         """Working with no lease, for a task that the broker does itself."""
-        self.task.attempt = 1
+        self.task.attempt = self.task.attempt or 1
         self._move("working", None)
 
     def fence(self, attempt: int) -> None:
@@ -157,6 +184,19 @@ class Step:
         self.stop_clock(seconds)
         self._record("input-required", TaskEvent(message=notice), approval_id=approval_id)
 
+    def wait_for(self, awaited_id: str, entry_id: str) -> None:
+        """Pause for a task that waits for this entry of the inbox, or for the entry itself."""
+        task = self.task
+        assert task.state in ("submitted", "working")
+        task.awaiting, task.state, task.node, task.open_artifacts = awaited_id, "input-required", "", ()
+        self.stop_clock(PAUSE_SECONDS)
+        notice = waiting_for(entry_id, f"{task.task_id}.{task.last_event + 1}")
+        self._record("input-required", TaskEvent(message=notice), approval_id=entry_id)
+
+    def wake(self) -> None:
+        self.task.awaiting = ""
+        self.resume(None)
+
     def approve(self) -> None:
         self.task.approved = 1
         self.resume(None)
@@ -173,6 +213,11 @@ class Step:
                 state=self.task.state,
                 approval_id=self.task.approval_id,
             )
+        if waits_for_person(self.task):
+            message = (
+                f"The task waits for a person's word on {self.task.awaiting}, which no message can give."
+            )
+            raise InvalidTransition(message, state=self.task.state)
         if self.task.state not in PAUSED:
             raise InvalidTransition(
                 f"The task is {self.task.state}, and waits for no answer.", state=self.task.state
@@ -187,9 +232,10 @@ class Step:
         self.task.output_version, self.task.output_hash = output_version, output_hash
         self._move("completed", result, context_version=output_version, output_hash=output_hash)
 
-    def end(self, state: str, error: Error, retry_at: int = 0) -> None:
+    def end(self, state: str, error: Error, retry_at: int = 0, output: bytes = b"") -> None:
+        """`output` is the result in which a tool reported the error."""
         self.task.error = error.SerializeToString()
-        self._move(state, TaskEvent(error=error), reason=error.reason, retry_at=retry_at)
+        self._move(state, TaskEvent(error=error, output=output), reason=error.reason, retry_at=retry_at)
         if self.task.offspring and state in TERMINAL:
             self.task.offspring = CHILDREN_TO_RECALL
 
@@ -197,7 +243,7 @@ class Step:
         """Back to the queue at once, through no fault of the task's."""
         self.end("submitted", error)
 
-    def fail_attempt(self, error: Error, policy: Tasks) -> None:
+    def fail_attempt(self, error: Error, policy: Tasks, output: bytes = b"") -> None:
         task = self.task
         if task.retries:
             retry = _read_retries(task.retries).on_error
@@ -210,7 +256,7 @@ class Step:
         task.ready_at = self.now + int(delay * random.uniform(0.5, 1) * clock.SECOND)
         allowed = policy.max_attempts if task.retries else task.max_attempts
         if task.failures >= allowed or (task.ready_at >= task.deadline and not task.retries):
-            self.end("failed", error)
+            self.end("failed", error, output=output)
         else:
             self.end("submitted", error, task.ready_at)
 
@@ -270,6 +316,8 @@ class Step:
         task = self.task
         payload = content.SerializeToString() if content else b""
         self.content.append((kind, content))
+        if task.awaited and (kind in TERMINAL or kind in PAUSED):
+            task.awaited = WAITERS_TO_WAKE
         task.last_event += 1
         task.stored_bytes += len(payload)
         detail["attempt"] = task.attempt

@@ -41,12 +41,14 @@ class TaskReads:
             content.rewind_to(events[-1])
         return content.task()
 
-    async def after_wait(self, call: Call, task_id: str, wait_seconds: float) -> TaskRow:
+    async def after_wait(
+        self, call: Call, task_id: str, wait_seconds: float, *, outlasts_people: bool = False
+    ) -> TaskRow:
         """The task once it has ended or paused, or once the wait is over."""
         if checks.within(wait_seconds, "wait_seconds", 60):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(wait_seconds):
-                    return await self._settled(call, task_id)
+                    return await self._settled(call, task_id, outlasts_people)
         return await self._read(call, task_id)
 
     async def output(self, call: Call, task_id: str) -> tuple[TaskRow, bytes]:
@@ -59,6 +61,8 @@ class TaskReads:
             advice = "Answer it with ResumeTask."
             if machine.is_held(task):
                 advice = f"It goes on once {task.approval_id} is approved."
+            elif task.awaiting:
+                advice = f"It goes on once a person has seen to {task.awaiting}."
             elif task.flow_version:
                 advice = "ExplainRun says what it waits for."
             raise TaskFailed(
@@ -123,7 +127,7 @@ class TaskReads:
                         if event.kind in TERMINAL:
                             return
 
-    async def _settled(self, call: Call, task_id: str) -> TaskRow:
+    async def _settled(self, call: Call, task_id: str, outlasts_people: bool = False) -> TaskRow:
         caller = call.caller
         with self._hub.subscribe(caller, machine.subject(task_id)) as subscription:
             while True:
@@ -133,7 +137,7 @@ class TaskReads:
                 )
                 if task.state in PAUSED:
                     task = await self._read(call, task_id)
-                if task.state in _SETTLED:
+                if task.state in _SETTLED and not (outlasts_people and machine.waits_for_person(task)):
                     return task
                 await subscription.take()
 

@@ -9,7 +9,7 @@ from waypost.v1.messages_pb2 import ROLE_AGENT, ROLE_USER
 from waypost_broker import checks, payloads
 from waypost_broker.agents import skills
 from waypost_broker.agents.callers import admit_caller, check_signs
-from waypost_broker.agents.registry import find_agent
+from waypost_broker.agents.registry import agent_of, find_agent
 from waypost_broker.config import Config
 from waypost_broker.gate.call import Call
 from waypost_broker.refusals import error_message
@@ -17,12 +17,12 @@ from waypost_broker.schemas.registry import SchemaRegistry
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.rows import AgentRow, TaskRow
 from waypost_broker.store.store import Store
-from waypost_broker.tasks import lineage, views
+from waypost_broker.tasks import lineage, views, waits
 from waypost_broker.tasks.completion import complete
-from waypost_broker.tasks.content import admit_artifact, admit_message
+from waypost_broker.tasks.content import admit_artifact, admit_message, lone_data
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
-from waypost_broker.tasks.machine import Step, cause
+from waypost_broker.tasks.machine import TOOL, Step, cause
 from waypost_broker.webhooks import changes as webhooks
 
 T = TypeVar("T")
@@ -47,9 +47,7 @@ class TaskReports:
         async def decide(step: Step) -> T:
             _check_is(call, step.task.owner, "submitter")
             if not call.caller.is_admin and not step.task.node_id:
-                check_signs(
-                    call.caller, await find_agent(self._store, step.task.tenant, step.task.agent_type)
-                )
+                check_signs(call.caller, await agent_of(self._store, step.task))
             if step.task.state == "canceled":
                 return respond(step.before)
             step.end("canceled", cause("CANCELED", reason or f"{call.caller.name} canceled the task."))
@@ -68,7 +66,11 @@ class TaskReports:
         async def decide(step: Step) -> pb.Task:
             _check_is(call, step.task.owner, "submitter")
             step.resume(answer)
-            agent = await find_agent(self._store, step.task.tenant, step.task.agent_type)
+            if step.task.agent_type.startswith(TOOL) and not lone_data(answer.parts).startswith(b"{"):
+                raise checks.invalid(
+                    "message", "needs one data part for a tool: the object of inputResponses"
+                )
+            agent = await agent_of(self._store, step.task)
             admit_caller(call, agent)
             skills.check_takes(agent, step.task.skill, answer)
             if webhook:
@@ -97,7 +99,10 @@ class TaskReports:
             step.fence(request.attempt)
             if tokens:
                 await lineage.charge(joint, tokens)
-            if not request.HasField("complete"):
+            if request.HasField("wait_for"):
+                await waits.wait_for_child(joint, request.wait_for)
+                step.check_room(self._limits)
+            elif not request.HasField("complete"):
                 self._apply(call, step, request)
             else:
                 try:

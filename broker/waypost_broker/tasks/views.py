@@ -9,7 +9,7 @@ from waypost.v1.messages_pb2 import Artifact
 from waypost_broker import checks, clock
 from waypost_broker.gate.call import Caller
 from waypost_broker.store.rows import Event, TaskRow
-from waypost_broker.tasks.machine import TRANSITIONS
+from waypost_broker.tasks.machine import TRANSITIONS, approval_in, waits_for_person
 
 STATES = {
     state: pb.TaskState.Value(f"TASK_STATE_{state.upper().replace('-', '_')}")
@@ -98,10 +98,11 @@ def outline(task: TaskRow) -> pb.Task:
         token_budget=task.token_budget,
         end_user=task.end_user,
         scopes=task.scopes,
+        waits_for=(task.awaiting or task.approval_id) if waits_for_person(task) else "",
     )
 
 
-def _is_about_approval(event: Event) -> bool:
+def is_about_approval(event: Event) -> bool:
     """That a task is held is the broker's word, and no part of the conversation."""
     return bool(_read_detail(event.detail).approval_id)
 
@@ -111,6 +112,7 @@ class Content:
 
     def __init__(self, task: TaskRow) -> None:
         self._task = outline(task)
+        self._is_run = bool(task.flow_version)
         self._artifacts: dict[str, Artifact] = {}
         self._unfinished: set[str] = set()
 
@@ -127,7 +129,7 @@ class Content:
             task.MergeFrom(
                 pb.Task(input=content.input, output=content.output, result_form=content.result_form)
             )
-            if content.HasField("message") and not _is_about_approval(event):
+            if content.HasField("message") and not is_about_approval(event):
                 task.messages.append(content.message)
         if event.kind != "submitted" and content.HasField("message"):
             task.status_message.CopyFrom(content.message)
@@ -145,11 +147,13 @@ class Content:
         task, event = self._task, task_event(last)
         task.state, task.attempt, task.last_event = event.state, event.attempt, event.number
         task.updated_at.CopyFrom(event.created_at)
-        for later in ("error", "output_version", "output_hash"):
+        for later in ("error", "output_version", "output_hash", "waits_for"):
             task.ClearField(later)
         if event.HasField("error"):
             task.error.CopyFrom(event.error)
 
     def task(self) -> pb.Task:
         self._task.artifacts.extend(self._artifacts.values())
+        if self._is_run and self._task.state == pb.TASK_STATE_INPUT_REQUIRED:
+            self._task.waits_for = approval_in(self._task.status_message)
         return self._task

@@ -28,7 +28,7 @@ from waypost.v1 import messages_pb2 as waypost_dot_v1_dot_messages__pb2
 from waypost.v1 import options_pb2 as waypost_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1awaypost/v1/approvals.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19waypost/v1/messages.proto\x1a\x18waypost/v1/options.proto\"_\n\x0e\x41pprovalPolicy\x12\x13\n\x0b\x64\x65scription\x18\x01 \x01(\t\x12\x11\n\tapprovers\x18\x02 \x03(\t\x12\x17\n\x0ftimeout_seconds\x18\x03 \x01(\x01\x12\x0c\n\x04when\x18\x04 \x01(\t\"\xcc\x04\n\x08\x41pproval\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12&\n\x04kind\x18\x02 \x01(\x0e\x32\x18.waypost.v1.ApprovalKind\x12(\n\x05state\x18\x03 \x01(\x0e\x32\x19.waypost.v1.ApprovalState\x12\x0f\n\x07task_id\x18\x04 \x01(\t\x12\x12\n\nagent_type\x18\x05 \x01(\t\x12\x0e\n\x06run_id\x18\x06 \x01(\t\x12\x0f\n\x07node_id\x18\x07 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x08 \x01(\t\x12\x13\n\x05input\x18\t \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x12\n\ninput_hash\x18\n \x01(\t\x12$\n\x07message\x18\x0b \x01(\x0b\x32\x13.waypost.v1.Message\x12\x16\n\x08metadata\x18\x0c \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x12\n\ncontext_id\x18\r \x01(\t\x12\x16\n\x0e\x63ontext_fields\x18\x0e \x03(\t\x12\x14\n\x0crequested_by\x18\x0f \x03(\t\x12\x11\n\tapprovers\x18\x10 \x03(\t\x12.\n\ncreated_at\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x12 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\ndecided_by\x18\x13 \x01(\t\x12.\n\ndecided_at\x18\x14 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x63omment\x18\x15 \x01(\t\x12\r\n\x05skill\x18\x16 \x01(\t\"\x84\x01\n\x14ListApprovalsRequest\x12(\n\x05state\x18\x01 \x01(\x0e\x32\x19.waypost.v1.ApprovalState\x12\x0b\n\x03\x61ll\x18\x02 \x01(\x08\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"Y\n\x15ListApprovalsResponse\x12\'\n\tapprovals\x18\x01 \x03(\x0b\x32\x14.waypost.v1.Approval\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\")\n\x12GetApprovalRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\"d\n\x0e\x41pproveRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63omment\x18\x02 \x01(\t\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"c\n\rRejectRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63omment\x18\x02 \x01(\t\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key*a\n\x0c\x41pprovalKind\x12\x1d\n\x19\x41PPROVAL_KIND_UNSPECIFIED\x10\x00\x12\x18\n\x14\x41PPROVAL_KIND_ACTION\x10\x01\x12\x18\n\x14\x41PPROVAL_KIND_NOTICE\x10\x02*\xdb\x01\n\rApprovalState\x12\x1e\n\x1a\x41PPROVAL_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x41PPROVAL_STATE_PENDING\x10\x01\x12\x1b\n\x17\x41PPROVAL_STATE_APPROVED\x10\x02\x12\x1b\n\x17\x41PPROVAL_STATE_REJECTED\x10\x03\x12\x1a\n\x16\x41PPROVAL_STATE_EXPIRED\x10\x04\x12\x17\n\x13\x41PPROVAL_STATE_VOID\x10\x05\x12\x1f\n\x1b\x41PPROVAL_STATE_ACKNOWLEDGED\x10\x06\x32\xef\x03\n\x0f\x41pprovalService\x12w\n\rListApprovals\x12 .waypost.v1.ListApprovalsRequest\x1a!.waypost.v1.ListApprovalsResponse\"!\xba\xe1\x18\x08\x61pprover\x82\xd3\xe4\x93\x02\x0f\x12\r/v1/approvals\x12t\n\x0bGetApproval\x12\x1e.waypost.v1.GetApprovalRequest\x1a\x14.waypost.v1.Approval\"/\xba\xe1\x18\x08\x61pprover\x82\xd3\xe4\x93\x02\x1d\x12\x1b/v1/approvals/{approval_id}\x12w\n\x07\x41pprove\x12\x1a.waypost.v1.ApproveRequest\x1a\x14.waypost.v1.Approval\":\xba\xe1\x18\x08\x61pprover\x82\xd3\xe4\x93\x02(\"#/v1/approvals/{approval_id}/approve:\x01*\x12t\n\x06Reject\x12\x19.waypost.v1.RejectRequest\x1a\x14.waypost.v1.Approval\"9\xba\xe1\x18\x08\x61pprover\x82\xd3\xe4\x93\x02\'\"\"/v1/approvals/{approval_id}/reject:\x01*b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1awaypost/v1/approvals.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19waypost/v1/messages.proto\x1a\x18waypost/v1/options.proto\"_\n\x0e\x41pprovalPolicy\x12\x13\n\x0b\x64\x65scription\x18\x01 \x01(\t\x12\x11\n\tapprovers\x18\x02 \x03(\t\x12\x17\n\x0ftimeout_seconds\x18\x03 \x01(\x01\x12\x0c\n\x04when\x18\x04 \x01(\t\"\xe2\x04\n\x08\x41pproval\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12&\n\x04kind\x18\x02 \x01(\x0e\x32\x18.waypost.v1.ApprovalKind\x12(\n\x05state\x18\x03 \x01(\x0e\x32\x19.waypost.v1.ApprovalState\x12\x0f\n\x07task_id\x18\x04 \x01(\t\x12\x12\n\nagent_type\x18\x05 \x01(\t\x12\x0e\n\x06run_id\x18\x06 \x01(\t\x12\x0f\n\x07node_id\x18\x07 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x08 \x01(\t\x12\x13\n\x05input\x18\t \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x12\n\ninput_hash\x18\n \x01(\t\x12$\n\x07message\x18\x0b \x01(\x0b\x32\x13.waypost.v1.Message\x12\x16\n\x08metadata\x18\x0c \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x12\n\ncontext_id\x18\r \x01(\t\x12\x16\n\x0e\x63ontext_fields\x18\x0e \x03(\t\x12\x14\n\x0crequested_by\x18\x0f \x03(\t\x12\x11\n\tapprovers\x18\x10 \x03(\t\x12.\n\ncreated_at\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x12 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\ndecided_by\x18\x13 \x01(\t\x12.\n\ndecided_at\x18\x14 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x63omment\x18\x15 \x01(\t\x12\r\n\x05skill\x18\x16 \x01(\t\x12\x14\n\x0c\x64\x65livered_by\x18\x17 \x01(\t\"\x84\x01\n\x14ListApprovalsRequest\x12(\n\x05state\x18\x01 \x01(\x0e\x32\x19.waypost.v1.ApprovalState\x12\x0b\n\x03\x61ll\x18\x02 \x01(\x08\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"Y\n\x15ListApprovalsResponse\x12\'\n\tapprovals\x18\x01 \x03(\x0b\x32\x14.waypost.v1.Approval\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\")\n\x12GetApprovalRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\"d\n\x0e\x41pproveRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63omment\x18\x02 \x01(\t\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"c\n\rRejectRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63omment\x18\x02 \x01(\t\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"\xbf\x01\n\x16\x44\x65liverDecisionRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12+\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32\x19.waypost.v1.ApprovalState\x12\x10\n\x08\x61pprover\x18\x03 \x01(\t\x12\x12\n\ninput_hash\x18\x04 \x01(\t\x12\x0f\n\x07\x63omment\x18\x05 \x01(\t\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key*|\n\x0c\x41pprovalKind\x12\x1d\n\x19\x41PPROVAL_KIND_UNSPECIFIED\x10\x00\x12\x18\n\x14\x41PPROVAL_KIND_ACTION\x10\x01\x12\x18\n\x14\x41PPROVAL_KIND_NOTICE\x10\x02\x12\x19\n\x15\x41PPROVAL_KIND_OUTCOME\x10\x03*\xf8\x01\n\rApprovalState\x12\x1e\n\x1a\x41PPROVAL_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x41PPROVAL_STATE_PENDING\x10\x01\x12\x1b\n\x17\x41PPROVAL_STATE_APPROVED\x10\x02\x12\x1b\n\x17\x41PPROVAL_STATE_REJECTED\x10\x03\x12\x1a\n\x16\x41PPROVAL_STATE_EXPIRED\x10\x04\x12\x17\n\x13\x41PPROVAL_STATE_VOID\x10\x05\x12\x1f\n\x1b\x41PPROVAL_STATE_ACKNOWLEDGED\x10\x06\x12\x1b\n\x17\x41PPROVAL_STATE_RESOLVED\x10\x07\x32\x8a\x05\n\x0f\x41pprovalService\x12\x80\x01\n\rListApprovals\x12 .waypost.v1.ListApprovalsRequest\x1a!.waypost.v1.ListApprovalsResponse\"*\xba\xe1\x18\x05\x61gent\xba\xe1\x18\x08\x61pprover\x82\xd3\xe4\x93\x02\x0f\x12\r/v1/approvals\x12}\n\x0bGetApproval\x12\x1e.waypost.v1.GetApprovalRequest\x1a\x14.waypost.v1.Approval\"8\xba\xe1\x18\x05\x61gent\xba\xe1\x18\x08\x61pprover\x82\xd3\xe4\x93\x02\x1d\x12\x1b/v1/approvals/{approval_id}\x12w\n\x07\x41pprove\x12\x1a.waypost.v1.ApproveRequest\x1a\x14.waypost.v1.Approval\":\xba\xe1\x18\x08\x61pprover\x82\xd3\xe4\x93\x02(\"#/v1/approvals/{approval_id}/approve:\x01*\x12t\n\x06Reject\x12\x19.waypost.v1.RejectRequest\x1a\x14.waypost.v1.Approval\"9\xba\xe1\x18\x08\x61pprover\x82\xd3\xe4\x93\x02\'\"\"/v1/approvals/{approval_id}/reject:\x01*\x12\x85\x01\n\x0f\x44\x65liverDecision\x12\".waypost.v1.DeliverDecisionRequest\x1a\x14.waypost.v1.Approval\"8\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02)\"$/v1/approvals/{approval_id}/decision:\x01*b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,32 +43,38 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_APPROVEREQUEST'].fields_by_name['idempotency_key']._serialized_options = b'\362\340\030\017Idempotency-Key'
   _globals['_REJECTREQUEST'].fields_by_name['idempotency_key']._loaded_options = None
   _globals['_REJECTREQUEST'].fields_by_name['idempotency_key']._serialized_options = b'\362\340\030\017Idempotency-Key'
+  _globals['_DELIVERDECISIONREQUEST'].fields_by_name['idempotency_key']._loaded_options = None
+  _globals['_DELIVERDECISIONREQUEST'].fields_by_name['idempotency_key']._serialized_options = b'\362\340\030\017Idempotency-Key'
   _globals['_APPROVALSERVICE'].methods_by_name['ListApprovals']._loaded_options = None
-  _globals['_APPROVALSERVICE'].methods_by_name['ListApprovals']._serialized_options = b'\272\341\030\010approver\202\323\344\223\002\017\022\r/v1/approvals'
+  _globals['_APPROVALSERVICE'].methods_by_name['ListApprovals']._serialized_options = b'\272\341\030\005agent\272\341\030\010approver\202\323\344\223\002\017\022\r/v1/approvals'
   _globals['_APPROVALSERVICE'].methods_by_name['GetApproval']._loaded_options = None
-  _globals['_APPROVALSERVICE'].methods_by_name['GetApproval']._serialized_options = b'\272\341\030\010approver\202\323\344\223\002\035\022\033/v1/approvals/{approval_id}'
+  _globals['_APPROVALSERVICE'].methods_by_name['GetApproval']._serialized_options = b'\272\341\030\005agent\272\341\030\010approver\202\323\344\223\002\035\022\033/v1/approvals/{approval_id}'
   _globals['_APPROVALSERVICE'].methods_by_name['Approve']._loaded_options = None
   _globals['_APPROVALSERVICE'].methods_by_name['Approve']._serialized_options = b'\272\341\030\010approver\202\323\344\223\002(\"#/v1/approvals/{approval_id}/approve:\001*'
   _globals['_APPROVALSERVICE'].methods_by_name['Reject']._loaded_options = None
   _globals['_APPROVALSERVICE'].methods_by_name['Reject']._serialized_options = b'\272\341\030\010approver\202\323\344\223\002\'\"\"/v1/approvals/{approval_id}/reject:\001*'
-  _globals['_APPROVALKIND']._serialized_start=1318
-  _globals['_APPROVALKIND']._serialized_end=1415
-  _globals['_APPROVALSTATE']._serialized_start=1418
-  _globals['_APPROVALSTATE']._serialized_end=1637
+  _globals['_APPROVALSERVICE'].methods_by_name['DeliverDecision']._loaded_options = None
+  _globals['_APPROVALSERVICE'].methods_by_name['DeliverDecision']._serialized_options = b'\272\341\030\005agent\202\323\344\223\002)\"$/v1/approvals/{approval_id}/decision:\001*'
+  _globals['_APPROVALKIND']._serialized_start=1534
+  _globals['_APPROVALKIND']._serialized_end=1658
+  _globals['_APPROVALSTATE']._serialized_start=1661
+  _globals['_APPROVALSTATE']._serialized_end=1909
   _globals['_APPROVALPOLICY']._serialized_start=158
   _globals['_APPROVALPOLICY']._serialized_end=253
   _globals['_APPROVAL']._serialized_start=256
-  _globals['_APPROVAL']._serialized_end=844
-  _globals['_LISTAPPROVALSREQUEST']._serialized_start=847
-  _globals['_LISTAPPROVALSREQUEST']._serialized_end=979
-  _globals['_LISTAPPROVALSRESPONSE']._serialized_start=981
-  _globals['_LISTAPPROVALSRESPONSE']._serialized_end=1070
-  _globals['_GETAPPROVALREQUEST']._serialized_start=1072
-  _globals['_GETAPPROVALREQUEST']._serialized_end=1113
-  _globals['_APPROVEREQUEST']._serialized_start=1115
-  _globals['_APPROVEREQUEST']._serialized_end=1215
-  _globals['_REJECTREQUEST']._serialized_start=1217
-  _globals['_REJECTREQUEST']._serialized_end=1316
-  _globals['_APPROVALSERVICE']._serialized_start=1640
-  _globals['_APPROVALSERVICE']._serialized_end=2135
+  _globals['_APPROVAL']._serialized_end=866
+  _globals['_LISTAPPROVALSREQUEST']._serialized_start=869
+  _globals['_LISTAPPROVALSREQUEST']._serialized_end=1001
+  _globals['_LISTAPPROVALSRESPONSE']._serialized_start=1003
+  _globals['_LISTAPPROVALSRESPONSE']._serialized_end=1092
+  _globals['_GETAPPROVALREQUEST']._serialized_start=1094
+  _globals['_GETAPPROVALREQUEST']._serialized_end=1135
+  _globals['_APPROVEREQUEST']._serialized_start=1137
+  _globals['_APPROVEREQUEST']._serialized_end=1237
+  _globals['_REJECTREQUEST']._serialized_start=1239
+  _globals['_REJECTREQUEST']._serialized_end=1338
+  _globals['_DELIVERDECISIONREQUEST']._serialized_start=1341
+  _globals['_DELIVERDECISIONREQUEST']._serialized_end=1532
+  _globals['_APPROVALSERVICE']._serialized_start=1912
+  _globals['_APPROVALSERVICE']._serialized_end=2562
 # @@protoc_insertion_point(module_scope)

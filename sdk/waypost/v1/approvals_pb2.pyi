@@ -33,6 +33,8 @@ class _ApprovalKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Approval
     """A decision on a task that is held."""
     APPROVAL_KIND_NOTICE: _ApprovalKind.ValueType  # 2
     """Attention to a run that a stop condition has ended."""
+    APPROVAL_KIND_OUTCOME: _ApprovalKind.ValueType  # 3
+    """A finding on a call to a tool that may have taken effect. ResolveToolCall gives it."""
 
 class ApprovalKind(_ApprovalKind, metaclass=_ApprovalKindEnumTypeWrapper):
     """What an entry of the inbox asks for."""
@@ -43,6 +45,8 @@ APPROVAL_KIND_ACTION: ApprovalKind.ValueType  # 1
 """A decision on a task that is held."""
 APPROVAL_KIND_NOTICE: ApprovalKind.ValueType  # 2
 """Attention to a run that a stop condition has ended."""
+APPROVAL_KIND_OUTCOME: ApprovalKind.ValueType  # 3
+"""A finding on a call to a tool that may have taken effect. ResolveToolCall gives it."""
 Global___ApprovalKind: _TypeAlias = ApprovalKind  # noqa: Y015
 
 class _ApprovalState:
@@ -65,6 +69,8 @@ class _ApprovalStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Approva
     """The data that it was based on changed, or its task ended."""
     APPROVAL_STATE_ACKNOWLEDGED: _ApprovalState.ValueType  # 6
     """A person has seen the notice."""
+    APPROVAL_STATE_RESOLVED: _ApprovalState.ValueType  # 7
+    """The call's outcome is now known."""
 
 class ApprovalState(_ApprovalState, metaclass=_ApprovalStateEnumTypeWrapper):
     """Where an approval stands. Only pending can change."""
@@ -83,6 +89,8 @@ APPROVAL_STATE_VOID: ApprovalState.ValueType  # 5
 """The data that it was based on changed, or its task ended."""
 APPROVAL_STATE_ACKNOWLEDGED: ApprovalState.ValueType  # 6
 """A person has seen the notice."""
+APPROVAL_STATE_RESOLVED: ApprovalState.ValueType  # 7
+"""The call's outcome is now known."""
 Global___ApprovalState: _TypeAlias = ApprovalState  # noqa: Y015
 
 @_typing.final
@@ -100,7 +108,7 @@ class ApprovalPolicy(_message.Message):
     timeout_seconds: _builtins.float
     """How long the approvers have. 24 hours if unset, at most 30 days."""
     when: _builtins.str
-    """In a flow, an expression. If it is false, no approval is needed."""
+    """In a flow or a tool's policy, an expression. If it is false, no approval is needed."""
     @_builtins.property
     def approvers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Who may decide, as "user:NAME". With none, any approver or administrator may."""
@@ -149,6 +157,7 @@ class Approval(_message.Message):
     DECIDED_AT_FIELD_NUMBER: _builtins.int
     COMMENT_FIELD_NUMBER: _builtins.int
     SKILL_FIELD_NUMBER: _builtins.int
+    DELIVERED_BY_FIELD_NUMBER: _builtins.int
     approval_id: _builtins.str
     """Its id."""
     kind: Global___ApprovalKind.ValueType
@@ -179,6 +188,8 @@ class Approval(_message.Message):
     """What they said, or why it is void."""
     skill: _builtins.str
     """The skill that the agent would be asked for, if any."""
+    delivered_by: _builtins.str
+    """The agent that delivered the decision from another approval system, if any."""
     @_builtins.property
     def message(self) -> _messages_pb2.Message:
         """The message that the agent would be given with it, if any."""
@@ -232,10 +243,11 @@ class Approval(_message.Message):
         decided_at: _timestamp_pb2.Timestamp | None = ...,
         comment: _builtins.str = ...,
         skill: _builtins.str = ...,
+        delivered_by: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "decided_at", b"decided_at", "expires_at", b"expires_at", "message", b"message"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "approval_id", b"approval_id", "approvers", b"approvers", "comment", b"comment", "context_fields", b"context_fields", "context_id", b"context_id", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "description", b"description", "expires_at", b"expires_at", "input", b"input", "input_hash", b"input_hash", "kind", b"kind", "message", b"message", "metadata", b"metadata", "node_id", b"node_id", "requested_by", b"requested_by", "run_id", b"run_id", "skill", b"skill", "state", b"state", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "approval_id", b"approval_id", "approvers", b"approvers", "comment", b"comment", "context_fields", b"context_fields", "context_id", b"context_id", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "delivered_by", b"delivered_by", "description", b"description", "expires_at", b"expires_at", "input", b"input", "input_hash", b"input_hash", "kind", b"kind", "message", b"message", "metadata", b"metadata", "node_id", b"node_id", "requested_by", b"requested_by", "run_id", b"run_id", "skill", b"skill", "state", b"state", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -388,3 +400,45 @@ class RejectRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RejectRequest: _TypeAlias = RejectRequest  # noqa: Y015
+
+@_typing.final
+class DeliverDecisionRequest(_message.Message):
+    """A decision that a person has made in another system."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    APPROVAL_ID_FIELD_NUMBER: _builtins.int
+    DECISION_FIELD_NUMBER: _builtins.int
+    APPROVER_FIELD_NUMBER: _builtins.int
+    INPUT_HASH_FIELD_NUMBER: _builtins.int
+    COMMENT_FIELD_NUMBER: _builtins.int
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
+    approval_id: _builtins.str
+    """The approval's id."""
+    decision: Global___ApprovalState.ValueType
+    """Approved or rejected."""
+    approver: _builtins.str
+    """The person who decided, as NAME or "user:NAME". They need no account here."""
+    input_hash: _builtins.str
+    """The approval's `input_hash`, which shows that the person saw this very action."""
+    comment: _builtins.str
+    """Why, for the record."""
+    idempotency_key: _builtins.str
+    """Sending the same request with this key again returns the first result."""
+    def __init__(
+        self,
+        *,
+        approval_id: _builtins.str = ...,
+        decision: Global___ApprovalState.ValueType = ...,
+        approver: _builtins.str = ...,
+        input_hash: _builtins.str = ...,
+        comment: _builtins.str = ...,
+        idempotency_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "approver", b"approver", "comment", b"comment", "decision", b"decision", "idempotency_key", b"idempotency_key", "input_hash", b"input_hash"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeliverDecisionRequest: _TypeAlias = DeliverDecisionRequest  # noqa: Y015

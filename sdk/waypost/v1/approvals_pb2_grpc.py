@@ -55,6 +55,11 @@ class ApprovalServiceStub:
                 request_serializer=waypost_dot_v1_dot_approvals__pb2.RejectRequest.SerializeToString,
                 response_deserializer=waypost_dot_v1_dot_approvals__pb2.Approval.FromString,
                 _registered_method=True)
+        self.DeliverDecision = channel.unary_unary(
+                '/waypost.v1.ApprovalService/DeliverDecision',
+                request_serializer=waypost_dot_v1_dot_approvals__pb2.DeliverDecisionRequest.SerializeToString,
+                response_deserializer=waypost_dot_v1_dot_approvals__pb2.Approval.FromString,
+                _registered_method=True)
 
 
 class ApprovalServiceServicer:
@@ -62,7 +67,7 @@ class ApprovalServiceServicer:
     """
 
     def ListApprovals(self, request, context):
-        """Lists approvals, oldest first.
+        """Lists approvals, oldest first. An agent may read the inbox only with an "approver:" grant.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -89,6 +94,14 @@ class ApprovalServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DeliverDecision(self, request, context):
+        """The callback of a company's own approval system. It needs the grant "approver:NAME" for the person that it
+        names. Delivering the same decision again changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ApprovalServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -110,6 +123,11 @@ def add_ApprovalServiceServicer_to_server(servicer, server):
             'Reject': grpc.unary_unary_rpc_method_handler(
                     servicer.Reject,
                     request_deserializer=waypost_dot_v1_dot_approvals__pb2.RejectRequest.FromString,
+                    response_serializer=waypost_dot_v1_dot_approvals__pb2.Approval.SerializeToString,
+            ),
+            'DeliverDecision': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeliverDecision,
+                    request_deserializer=waypost_dot_v1_dot_approvals__pb2.DeliverDecisionRequest.FromString,
                     response_serializer=waypost_dot_v1_dot_approvals__pb2.Approval.SerializeToString,
             ),
     }
@@ -221,6 +239,33 @@ class ApprovalService:
             target,
             '/waypost.v1.ApprovalService/Reject',
             waypost_dot_v1_dot_approvals__pb2.RejectRequest.SerializeToString,
+            waypost_dot_v1_dot_approvals__pb2.Approval.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeliverDecision(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/waypost.v1.ApprovalService/DeliverDecision',
+            waypost_dot_v1_dot_approvals__pb2.DeliverDecisionRequest.SerializeToString,
             waypost_dot_v1_dot_approvals__pb2.Approval.FromString,
             options,
             channel_credentials,

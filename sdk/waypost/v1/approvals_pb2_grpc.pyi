@@ -34,13 +34,17 @@ class ApprovalServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ApprovalServiceAsyncStub: ...
     ListApprovals: _grpc.UnaryUnaryMultiCallable[_approvals_pb2.ListApprovalsRequest, _approvals_pb2.ListApprovalsResponse]
-    """Lists approvals, oldest first."""
+    """Lists approvals, oldest first. An agent may read the inbox only with an "approver:" grant."""
     GetApproval: _grpc.UnaryUnaryMultiCallable[_approvals_pb2.GetApprovalRequest, _approvals_pb2.Approval]
     """Reads one approval."""
     Approve: _grpc.UnaryUnaryMultiCallable[_approvals_pb2.ApproveRequest, _approvals_pb2.Approval]
     """Releases the task, or acknowledges a notice. A requester may not decide. INVALID_TRANSITION unless pending."""
     Reject: _grpc.UnaryUnaryMultiCallable[_approvals_pb2.RejectRequest, _approvals_pb2.Approval]
     """Ends the task as rejected, or acknowledges a notice."""
+    DeliverDecision: _grpc.UnaryUnaryMultiCallable[_approvals_pb2.DeliverDecisionRequest, _approvals_pb2.Approval]
+    """The callback of a company's own approval system. It needs the grant "approver:NAME" for the person that it
+    names. Delivering the same decision again changes nothing.
+    """
 
 @_typing.type_check_only
 class ApprovalServiceAsyncStub(ApprovalServiceStub):
@@ -48,13 +52,17 @@ class ApprovalServiceAsyncStub(ApprovalServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListApprovals: _aio.UnaryUnaryMultiCallable[_approvals_pb2.ListApprovalsRequest, _approvals_pb2.ListApprovalsResponse]  # type: ignore[assignment]
-    """Lists approvals, oldest first."""
+    """Lists approvals, oldest first. An agent may read the inbox only with an "approver:" grant."""
     GetApproval: _aio.UnaryUnaryMultiCallable[_approvals_pb2.GetApprovalRequest, _approvals_pb2.Approval]  # type: ignore[assignment]
     """Reads one approval."""
     Approve: _aio.UnaryUnaryMultiCallable[_approvals_pb2.ApproveRequest, _approvals_pb2.Approval]  # type: ignore[assignment]
     """Releases the task, or acknowledges a notice. A requester may not decide. INVALID_TRANSITION unless pending."""
     Reject: _aio.UnaryUnaryMultiCallable[_approvals_pb2.RejectRequest, _approvals_pb2.Approval]  # type: ignore[assignment]
     """Ends the task as rejected, or acknowledges a notice."""
+    DeliverDecision: _aio.UnaryUnaryMultiCallable[_approvals_pb2.DeliverDecisionRequest, _approvals_pb2.Approval]  # type: ignore[assignment]
+    """The callback of a company's own approval system. It needs the grant "approver:NAME" for the person that it
+    names. Delivering the same decision again changes nothing.
+    """
 
 class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
     """The inbox of what needs a person: tasks that are held for approval, and runs that were stopped."""
@@ -65,7 +73,7 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _approvals_pb2.ListApprovalsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_approvals_pb2.ListApprovalsResponse, _abc.Awaitable[_approvals_pb2.ListApprovalsResponse]]:
-        """Lists approvals, oldest first."""
+        """Lists approvals, oldest first. An agent may read the inbox only with an "approver:" grant."""
 
     @_abc_1.abstractmethod
     def GetApproval(
@@ -90,5 +98,15 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_approvals_pb2.Approval, _abc.Awaitable[_approvals_pb2.Approval]]:
         """Ends the task as rejected, or acknowledges a notice."""
+
+    @_abc_1.abstractmethod
+    def DeliverDecision(
+        self,
+        request: _approvals_pb2.DeliverDecisionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_approvals_pb2.Approval, _abc.Awaitable[_approvals_pb2.Approval]]:
+        """The callback of a company's own approval system. It needs the grant "approver:NAME" for the person that it
+        names. Delivering the same decision again changes nothing.
+        """
 
 def add_ApprovalServiceServicer_to_server(servicer: ApprovalServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

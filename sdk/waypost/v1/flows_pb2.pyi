@@ -41,6 +41,7 @@ class Flow(_message.Message):
     CANARY_PERCENT_FIELD_NUMBER: _builtins.int
     LATEST_VERSION_FIELD_NUMBER: _builtins.int
     LAST_EVENT_FIELD_NUMBER: _builtins.int
+    MISSING_GRANTS_FIELD_NUMBER: _builtins.int
     flow_id: _builtins.str
     """Its name."""
     version: _builtins.int
@@ -65,6 +66,10 @@ class Flow(_message.Message):
     def published_at(self) -> _timestamp_pb2.Timestamp:
         """When they did."""
 
+    @_builtins.property
+    def missing_grants(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """In the reply to a publication, the grants that its tool nodes need and that the flow does not have yet."""
+
     def __init__(
         self,
         *,
@@ -79,10 +84,11 @@ class Flow(_message.Message):
         canary_percent: _builtins.float = ...,
         latest_version: _builtins.int = ...,
         last_event: _builtins.int = ...,
+        missing_grants: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["published_at", b"published_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["canary_percent", b"canary_percent", "canary_version", b"canary_version", "definition", b"definition", "description", b"description", "flow_id", b"flow_id", "last_event", b"last_event", "latest_version", b"latest_version", "live_version", b"live_version", "published_at", b"published_at", "published_by", b"published_by", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["canary_percent", b"canary_percent", "canary_version", b"canary_version", "definition", b"definition", "description", b"description", "flow_id", b"flow_id", "last_event", b"last_event", "latest_version", b"latest_version", "live_version", b"live_version", "missing_grants", b"missing_grants", "published_at", b"published_at", "published_by", b"published_by", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

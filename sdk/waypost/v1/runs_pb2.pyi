@@ -78,6 +78,8 @@ class _WaitReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WaitReason
     """An approver's decision."""
     WAIT_REASON_ANSWER: _WaitReason.ValueType  # 7
     """An answer to its agent's question."""
+    WAIT_REASON_OUTCOME: _WaitReason.ValueType  # 8
+    """A person must find out whether its call to a tool took effect."""
 
 class WaitReason(_WaitReason, metaclass=_WaitReasonEnumTypeWrapper):
     """What a node waits for."""
@@ -98,6 +100,8 @@ WAIT_REASON_APPROVAL: WaitReason.ValueType  # 6
 """An approver's decision."""
 WAIT_REASON_ANSWER: WaitReason.ValueType  # 7
 """An answer to its agent's question."""
+WAIT_REASON_OUTCOME: WaitReason.ValueType  # 8
+"""A person must find out whether its call to a tool took effect."""
 Global___WaitReason: _TypeAlias = WaitReason  # noqa: Y015
 
 @_typing.final

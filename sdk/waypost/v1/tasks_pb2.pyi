@@ -221,6 +221,7 @@ class Task(_message.Message):
     TOKEN_BUDGET_FIELD_NUMBER: _builtins.int
     END_USER_FIELD_NUMBER: _builtins.int
     SCOPES_FIELD_NUMBER: _builtins.int
+    WAITS_FOR_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """Its id."""
     state: Global___TaskState.ValueType
@@ -273,6 +274,8 @@ class Task(_message.Message):
     """How many they may report. 0 is no limit."""
     end_user: _builtins.str
     """The person that the work at the top of its chain was started by, as "user:NAME"."""
+    waits_for: _builtins.str
+    """The task or the entry of the inbox that it is paused for. No answer resumes it: it goes on by itself."""
     @_builtins.property
     def error(self) -> _errors_pb2.Error:
         """Why it failed or was rejected, or why the last attempt did if it waits for another."""
@@ -342,10 +345,11 @@ class Task(_message.Message):
         token_budget: _builtins.int = ...,
         end_user: _builtins.str = ...,
         scopes: _abc.Iterable[_builtins.str] | None = ...,
+        waits_for: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "deadline", b"deadline", "error", b"error", "status_message", b"status_message", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "approval_id", b"approval_id", "artifacts", b"artifacts", "attempt", b"attempt", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "created_at", b"created_at", "deadline", b"deadline", "end_user", b"end_user", "error", b"error", "input", b"input", "input_hash", b"input_hash", "intent", b"intent", "last_event", b"last_event", "max_attempts", b"max_attempts", "messages", b"messages", "metadata", b"metadata", "node_id", b"node_id", "output", b"output", "output_hash", b"output_hash", "output_version", b"output_version", "parent_task_id", b"parent_task_id", "reported_tokens", b"reported_tokens", "result_form", b"result_form", "schema_id", b"schema_id", "scopes", b"scopes", "skill", b"skill", "state", b"state", "status_message", b"status_message", "submitted_by", b"submitted_by", "task_id", b"task_id", "token_budget", b"token_budget", "updated_at", b"updated_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "approval_id", b"approval_id", "artifacts", b"artifacts", "attempt", b"attempt", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "created_at", b"created_at", "deadline", b"deadline", "end_user", b"end_user", "error", b"error", "input", b"input", "input_hash", b"input_hash", "intent", b"intent", "last_event", b"last_event", "max_attempts", b"max_attempts", "messages", b"messages", "metadata", b"metadata", "node_id", b"node_id", "output", b"output", "output_hash", b"output_hash", "output_version", b"output_version", "parent_task_id", b"parent_task_id", "reported_tokens", b"reported_tokens", "result_form", b"result_form", "schema_id", b"schema_id", "scopes", b"scopes", "skill", b"skill", "state", b"state", "status_message", b"status_message", "submitted_by", b"submitted_by", "task_id", b"task_id", "token_budget", b"token_budget", "updated_at", b"updated_at", "waits_for", b"waits_for"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1001,6 +1005,7 @@ class ReportTaskRequest(_message.Message):
     AUTH_REQUIRED_FIELD_NUMBER: _builtins.int
     RELEASE_FIELD_NUMBER: _builtins.int
     EVENT_FIELD_NUMBER: _builtins.int
+    WAIT_FOR_FIELD_NUMBER: _builtins.int
     TOKENS_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
@@ -1013,6 +1018,10 @@ class ReportTaskRequest(_message.Message):
     """Declines the task, and says why."""
     release: _builtins.bool
     """Hands the task back without using up an attempt, as a worker does when it shuts down."""
+    wait_for: _builtins.str
+    """Pauses the task while this child of it waits for a person. Its next attempt comes once the child has
+    ended or asks a question, or at once if the child does not wait for a person.
+    """
     tokens: _builtins.int
     """Tokens used since the last report. They count against the budgets of the task and of those above it."""
     idempotency_key: _builtins.str
@@ -1060,14 +1069,15 @@ class ReportTaskRequest(_message.Message):
         auth_required: _messages_pb2.Message | None = ...,
         release: _builtins.bool = ...,
         event: Global___CustomEvent | None = ...,
+        wait_for: _builtins.str = ...,
         tokens: _builtins.int = ...,
         idempotency_key: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["auth_required", b"auth_required", "checkpoint", b"checkpoint", "chunk", b"chunk", "complete", b"complete", "event", b"event", "fail", b"fail", "input_required", b"input_required", "progress", b"progress", "reject", b"reject", "release", b"release", "report", b"report"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["auth_required", b"auth_required", "checkpoint", b"checkpoint", "chunk", b"chunk", "complete", b"complete", "event", b"event", "fail", b"fail", "input_required", b"input_required", "progress", b"progress", "reject", b"reject", "release", b"release", "report", b"report", "wait_for", b"wait_for"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "auth_required", b"auth_required", "checkpoint", b"checkpoint", "chunk", b"chunk", "complete", b"complete", "event", b"event", "fail", b"fail", "idempotency_key", b"idempotency_key", "input_required", b"input_required", "progress", b"progress", "reject", b"reject", "release", b"release", "report", b"report", "task_id", b"task_id", "tokens", b"tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "auth_required", b"auth_required", "checkpoint", b"checkpoint", "chunk", b"chunk", "complete", b"complete", "event", b"event", "fail", b"fail", "idempotency_key", b"idempotency_key", "input_required", b"input_required", "progress", b"progress", "reject", b"reject", "release", b"release", "report", b"report", "task_id", b"task_id", "tokens", b"tokens", "wait_for", b"wait_for"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_report: _TypeAlias = _typing.Literal["progress", "chunk", "checkpoint", "complete", "fail", "reject", "input_required", "auth_required", "release", "event"]  # noqa: Y015
+    _WhichOneofReturnType_report: _TypeAlias = _typing.Literal["progress", "chunk", "checkpoint", "complete", "fail", "reject", "input_required", "auth_required", "release", "event", "wait_for"]  # noqa: Y015
     _WhichOneofArgType_report: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_report) -> _WhichOneofReturnType_report | None: ...
 

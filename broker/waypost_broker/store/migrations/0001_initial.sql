@@ -243,6 +243,9 @@ CREATE TABLE tasks (
     retries TEXT NOT NULL,
     end_user TEXT NOT NULL,
     scopes TEXT NOT NULL,
+    business_key TEXT NOT NULL,
+    awaiting TEXT COLLATE "C" NOT NULL,
+    awaited BIGINT NOT NULL,
     PRIMARY KEY (tenant, task_id),
     CHECK ((state = 'working' AND flow_version = 0) = (node <> ''))
 );
@@ -255,6 +258,9 @@ CREATE INDEX tasks_by_context ON tasks (tenant, context_id, task_id) WHERE conte
 -- A run knows the tasks of its nodes from its own events.
 CREATE INDEX tasks_by_parent ON tasks (tenant, parent_id, task_id) WHERE parent_id <> '' AND node_id = '';
 CREATE INDEX tasks_to_recall ON tasks (task_id) WHERE offspring = 2;
+CREATE INDEX tasks_waiting ON tasks (tenant, awaiting, task_id)
+    WHERE awaiting <> '' AND state IN ('submitted', 'input-required');
+CREATE INDEX tasks_to_wake_for ON tasks (task_id) WHERE awaited = 2;
 CREATE INDEX tasks_runs ON tasks (tenant, task_id) WHERE flow_version > 0;
 
 CREATE TABLE checkpoints (
@@ -313,6 +319,50 @@ CREATE TABLE flow_versions (
     PRIMARY KEY (tenant, flow_id, version)
 );
 
+CREATE TABLE tool_servers (
+    tenant TEXT COLLATE "C" NOT NULL,
+    name TEXT COLLATE "C" NOT NULL,
+    revision BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    url TEXT NOT NULL,
+    timeout_seconds DOUBLE PRECISION NOT NULL,
+    secret TEXT NOT NULL,
+    secret_header TEXT NOT NULL,
+    credentials BYTEA NOT NULL,
+    offers BYTEA NOT NULL,
+    policies BYTEA NOT NULL,
+    warnings TEXT NOT NULL,
+    deleted BIGINT NOT NULL,
+    PRIMARY KEY (tenant, name)
+);
+
+CREATE TABLE effects (
+    tenant TEXT COLLATE "C" NOT NULL,
+    tool TEXT COLLATE "C" NOT NULL,
+    business_key TEXT COLLATE "C" NOT NULL,
+    revision BIGINT NOT NULL,
+    state TEXT NOT NULL CHECK (state IN ('open', 'asked', 'done', 'unknown', 'free', 'refused', 'spent')),
+    task_id TEXT NOT NULL,
+    arguments_hash BYTEA NOT NULL,
+    entry_id TEXT NOT NULL,
+    result BYTEA NOT NULL,
+    changes BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    PRIMARY KEY (tenant, tool, business_key)
+);
+
+CREATE TABLE freezes (
+    tenant TEXT COLLATE "C" NOT NULL,
+    target TEXT COLLATE "C" NOT NULL,
+    revision BIGINT NOT NULL,
+    frozen BIGINT NOT NULL,
+    changed_by TEXT NOT NULL,
+    changed_at BIGINT NOT NULL,
+    reason TEXT NOT NULL,
+    PRIMARY KEY (tenant, target)
+);
+
 CREATE TABLE continuations (
     tenant TEXT COLLATE "C" NOT NULL,
     run_id TEXT COLLATE "C" NOT NULL,
@@ -324,8 +374,10 @@ CREATE TABLE approvals (
     tenant TEXT COLLATE "C" NOT NULL,
     approval_id TEXT COLLATE "C" NOT NULL,
     revision BIGINT NOT NULL,
-    kind TEXT NOT NULL CHECK (kind IN ('action', 'notice')),
-    state TEXT NOT NULL CHECK (state IN ('pending', 'approved', 'rejected', 'expired', 'void', 'acknowledged')),
+    kind TEXT NOT NULL CHECK (kind IN ('action', 'notice', 'outcome')),
+    state TEXT NOT NULL CHECK (state IN (
+        'pending', 'approved', 'rejected', 'expired', 'void', 'acknowledged', 'resolved'
+    )),
     task_id TEXT NOT NULL,
     run_id TEXT COLLATE "C" NOT NULL,
     created_at BIGINT NOT NULL,
@@ -338,6 +390,7 @@ CREATE TABLE approvals (
     decided_by TEXT NOT NULL,
     decided_at BIGINT NOT NULL,
     comment TEXT NOT NULL,
+    delivered_by TEXT NOT NULL,
     PRIMARY KEY (tenant, approval_id)
 );
 CREATE INDEX approvals_by_state ON approvals (tenant, state, approval_id);

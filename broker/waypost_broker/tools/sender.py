@@ -1,0 +1,212 @@
+"""The worker of every tool: takes its calls' deliveries, checks them once more, and sends them."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import Sequence
+
+import msgspec
+import structlog
+
+from waypost._secrets import find_secrets
+from waypost.errors import ApprovalVoid, LeaseLost, OutcomeUnknown, TooLarge, Unavailable, WaypostError
+from waypost.v1.messages_pb2 import ROLE_AGENT, Message, Part
+from waypost.v1.session_pb2 import Delivery
+from waypost.v1.tasks_pb2 import TaskEvent
+from waypost_broker import payloads
+from waypost_broker.background import Background
+from waypost_broker.cache import BoundedCache
+from waypost_broker.config import Config
+from waypost_broker.gate.call import ADMIN, AGENT, Caller
+from waypost_broker.gate.freezes import Freezes
+from waypost_broker.hub import read_page
+from waypost_broker.outbound.attempt import patiently
+from waypost_broker.store.rows import Event, TaskRow
+from waypost_broker.store.store import Store
+from waypost_broker.tasks.content import lone_data
+from waypost_broker.tasks.dispatcher import Dispatcher, Worker
+from waypost_broker.tasks.joint import Joint
+from waypost_broker.tasks.ledger import Ledger
+from waypost_broker.tasks.machine import TOOL, Step, subject
+from waypost_broker.tools import verdicts
+from waypost_broker.tools.catalogue import Catalogue, Tool
+from waypost_broker.tools.intake import check_access
+from waypost_broker.tools.links import Asker, Links
+from waypost_broker.tools.policy import MADE_UP
+from waypost_broker.tools.upstream import Json, Upstreams
+from waypost_broker.tools.verdicts import Verdict, Verdicts
+
+log = structlog.get_logger()
+
+_RESULT_BYTES = 2**23
+
+
+class Options(msgspec.Struct, omit_defaults=True):
+    """The metadata of a call's task."""
+
+    mcp_meta: Json = {}
+    record_progress: bool = False
+
+
+_read_options = msgspec.json.Decoder(Options).decode
+
+
+class Sender:
+    def __init__(
+        self,
+        store: Store,
+        ledger: Ledger,
+        dispatcher: Dispatcher,
+        catalogue: Catalogue,
+        links: Links,
+        upstreams: Upstreams,
+        judge: Verdicts,
+        freezes: Freezes,
+        config: Config,
+    ) -> None:
+        self._store = store
+        self._ledger = ledger
+        self._dispatcher = dispatcher
+        self._catalogue = catalogue
+        self._links = links
+        self._upstreams = upstreams
+        self._judge = judge
+        self._freezes = freezes
+        self._config = config
+        self._background = Background()
+        self._workers: dict[tuple[str, str], Worker] = {}
+        self._stoppable: dict[str, asyncio.Task[None]] = {}
+        self._is_closing = False
+        self.results: BoundedCache[str, bytes] = BoundedCache(_RESULT_BYTES)
+        """Of calls that completed just now, which spares their callers a read."""
+        store.on_commit.append(self._notice)
+        store.on_news.append(self._notice)
+
+    async def start(self) -> None:
+        for tenant, agent_type, _ in await self._store.fetch("task_backlog"):
+            if agent_type.startswith(TOOL):
+                self._serve(tenant, agent_type)
+
+    async def close(self) -> None:
+        self._is_closing = True
+        for worker in self._workers.values():
+            self._dispatcher.drain(worker)
+        await self._background.close(self._config.server.shutdown_seconds)
+        for worker in self._workers.values():
+            self._dispatcher.detach(worker, crashed=False)
+        await self._upstreams.close()
+
+    def _notice(self, events: Sequence[Event]) -> None:
+        for event in events:
+            if event.kind == "submitted" and event.agent_type.startswith(TOOL):
+                self._serve(event.tenant, event.agent_type)
+
+    def _serve(self, tenant: str, receiver: str) -> None:
+        if (tenant, receiver) not in self._workers and not self._is_closing:
+            deliver = functools.partial(self._deliver, tenant)
+            worker = self._workers[tenant, receiver] = self._dispatcher.attach(
+                tenant, receiver, deliver, self._recall
+            )
+            self._dispatcher.grant(worker, self._config.tools.concurrency)
+
+    def _deliver(self, tenant: str, delivery: Delivery) -> None:
+        def make_room(_: object) -> None:
+            if not self._is_closing:
+                self._dispatcher.grant(self._workers[tenant, delivery.agent_type], 1)
+
+        self._background.spawn(self._attempt(tenant, delivery)).add_done_callback(make_room)
+
+    def _recall(self, task_id: str, attempt: int) -> None:
+        if work := self._stoppable.get(task_id):
+            work.cancel()
+
+    async def _attempt(self, tenant: str, delivery: Delivery) -> None:
+        try:
+            verdict = await self._send(tenant, delivery)
+        except WaypostError as refusal:
+            verdict = verdicts.of_refusal(refusal)
+        except Exception:
+            log.exception("tool_call_failed", task_id=delivery.task_id, trace_id=delivery.trace_id)
+            verdict = verdicts.of_refusal(OutcomeUnknown("The broker failed. Its log has the cause."))
+
+        async def decide(joint: Joint) -> None:
+            await self._judge.apply(joint, delivery.attempt, verdict)
+            if joint.first.content and joint.first.task.state == "completed":
+                joint.on_outcome.append(remember)
+
+        def remember(error: BaseException | None) -> None:
+            if not error:
+                self.results.put(delivery.task_id, verdict.result, 200 + len(verdict.result))
+
+        await patiently(lambda: self._ledger.advance_jointly_as_broker(tenant, delivery.task_id, decide))
+
+    async def _send(self, tenant: str, delivery: Delivery) -> Verdict:
+        task, tool = await patiently(lambda: self._cleared(tenant, delivery))
+        key = task.task_id if task.business_key.startswith(MADE_UP) else task.business_key or task.task_id
+        asker = Asker(task.owner, task.end_user, task.scopes, task.task_id)
+        link = await patiently(
+            lambda: self._links.for_request(tool.server, tool.receiver, asker, tool.seconds, key)
+        )
+        options = _read_options(task.metadata or b"{}")
+        params = _params(tool, delivery, options)
+        notify = functools.partial(self._record_progress, task) if options.record_progress else None
+        # A call with a side effect is heard out, since hanging up would only leave its outcome unknown.
+        if not task.business_key and (work := asyncio.current_task()):
+            self._stoppable[task.task_id] = work
+        try:
+            result = await self._upstreams.request(link, "tools/call", params, notify)
+        finally:
+            self._stoppable.pop(task.task_id, None)
+        return verdicts.of_result(result, tool.policy.written.allow_secrets)
+
+    async def _cleared(self, tenant: str, delivery: Delivery) -> tuple[TaskRow, Tool]:
+        """Anything may have changed while the call waited. Before a side effect, no cache is trusted."""
+        task = await self._store.cached(TaskRow, tenant, delivery.task_id)
+        if task and task.business_key:
+            await self._freezes.refresh(tenant)
+            task = await self._store.get(TaskRow, tenant, delivery.task_id)
+        if not (task and task.node and task.attempt == delivery.attempt):
+            raise LeaseLost("The call was stopped before it was sent.")
+        tool = await self._catalogue.tool(
+            tenant, task.agent_type.removeprefix(TOOL), fresh=bool(task.business_key)
+        )
+        # A person's grants came with their credential, which is not kept.
+        caller = Caller(tenant, task.owner, ADMIN if task.owner.startswith("user:") else AGENT)
+        await check_access(self._store, self._freezes, caller, tool, task.scopes)
+        if not task.approved and tool.policy.approval(delivery.input):
+            raise ApprovalVoid(f"{tool.name} has come to need an approval since the call was made.")
+        if not (task.attempt == 1 or task.business_key or tool.is_safe_to_repeat) and await self._was_lost(
+            task
+        ):
+            raise OutcomeUnknown("The broker stopped during the call, which may have taken effect.")
+        return task, tool
+
+    async def _was_lost(self, task: TaskRow) -> bool:
+        """Whether the attempt before this one ended with no word from its sender."""
+        [event] = await read_page(self._store, task.tenant, subject(task.task_id), task.last_event - 2, 1)
+        return TaskEvent.FromString(event.payload or b"").error.reason == "RELEASED"
+
+    async def _record_progress(self, task: TaskRow, notification: Json) -> None:
+        data = payloads.encode(notification)
+
+        async def decide(step: Step) -> None:
+            if step.holds(task.attempt):
+                step.actor = task.agent_type
+                step.progress(Message(role=ROLE_AGENT, parts=[Part(data=data)]))
+                step.check_room(self._config.limits)
+
+        if all(found.path[-1:] == ("progressToken",) for found in find_secrets(notification, data)):
+            with contextlib.suppress(TooLarge, Unavailable):
+                await self._ledger.advance_as_broker(task.tenant, task.task_id, decide)
+
+
+def _params(tool: Tool, delivery: Delivery, options: Options) -> Json:
+    params: Json = {"name": tool.own_name, "arguments": msgspec.json.decode(delivery.input)}
+    if options.mcp_meta:
+        params["_meta"] = options.mcp_meta
+    if len(delivery.messages) >= 2:
+        *_, question, answer = delivery.messages
+        params["inputResponses"] = msgspec.json.decode(lone_data(answer.parts) or b"{}")
+        if (state := msgspec.json.decode(question.metadata).get("request_state")) is not None:
+            params["requestState"] = state
+    return params
