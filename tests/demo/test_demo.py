@@ -21,7 +21,8 @@ def test_the_command_shows_each_outcome_and_leaves_nothing_behind(tmp_path):
     assert re.findall(r"^ +treasury +pays (\S+)", done.stdout, re.M) == ["4,000", "45,000"]
     assert "403 PERMISSION_DENIED: user:omar asked for this work" in done.stdout
     assert "409 INVALID_TRANSITION: The approval is void" in done.stdout
-    assert done.stdout.endswith("5 of 5 scenarios came out right.\n")
+    assert re.search(r"^ +proof +user:wang approved", done.stdout, re.M)
+    assert done.stdout.endswith("6 of 6 scenarios came out right.\n")
     assert not list(tmp_path.iterdir())
 
 
@@ -38,12 +39,13 @@ def test_a_wrong_outcome_fails_the_demo(monkeypatch, capsys):
     monkeypatch.setattr(loan_risk, "_score", careless_score)
     monkeypatch.setattr(maintenance, "_analyse_vibration", deaf_sensor)
     monkeypatch.setattr(loan_payout, "_check_rules", refuse_all)
+    monkeypatch.setattr(demo, "_SCENARIOS", (loan_risk, maintenance, loan_payout))
     assert not demo.run_demo()
     printed = capsys.readouterr().out
     assert "the risk should be 'HIGH'" in printed
     assert "the payments should be [4000], and is []" in printed
     assert "the alert should be {'machine': 'fan-2', 'level': 'watch'}" in printed
-    assert "2 of 5 scenarios" in printed
+    assert "0 of 3 scenarios" in printed
 
 
 async def test_a_call_that_is_accepted_or_refused_for_another_reason_is_a_wrong_outcome():

@@ -4,10 +4,10 @@ import asyncio
 
 from waypost.errors import WaypostError
 from waypost.testing import Broker
-from waypost_broker.demo import handoff, loan_payout, loan_risk, maintenance, refusals
+from waypost_broker.demo import handoff, loan_payout, loan_risk, maintenance, refund, refusals
 from waypost_broker.demo.story import WrongOutcome, say
 
-_SCENARIOS = (handoff, refusals, loan_risk, maintenance, loan_payout)
+_SCENARIOS = (handoff, refusals, loan_risk, maintenance, loan_payout, refund)
 _SCENARIO_SECONDS = 60
 
 

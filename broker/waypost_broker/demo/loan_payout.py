@@ -5,7 +5,7 @@ from typing import Any
 
 import waypost
 from waypost.testing import Broker
-from waypost_broker.demo.story import expect, path_of, refused, say, staffed
+from waypost_broker.demo.story import expect, path_of, person, refused, say, staffed
 
 TITLE = "A loan payout: a flow that is simulated first, and stops for a person before money moves"
 DEFINITION = Path(__file__).with_suffix(".yaml")
@@ -53,8 +53,8 @@ async def play(broker: Broker) -> None:
     }
     async with (
         staffed({broker.agent(name): handler for name, handler in handlers.items()}),
-        await _user(broker, "omar", "admin") as omar,
-        await _user(broker, "grace", "approver") as grace,
+        await person(broker, "omar", "admin") as omar,
+        await person(broker, "grace", "approver") as grace,
     ):
         await omar.register_schema(_REQUEST)
         await _simulate(omar)
@@ -68,13 +68,6 @@ async def play(broker: Broker) -> None:
 
         await _approve_a_large_loan(omar, grace)
     expect(paid, [4_000, 45_000], "the payments")
-
-
-async def _user(broker: Broker, name: str, role: str) -> waypost.Client:
-    async with broker.client() as admin:
-        await admin.save_user(name, roles=[role])
-        made = await admin.create_token("user-token", f"user:{name}")
-    return broker.client(token=made.token)
 
 
 async def _simulate(omar: waypost.Client) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import textwrap
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 import waypost
@@ -23,6 +23,13 @@ async def enrol(broker: Broker, agent_type: str) -> waypost.PrivateKey:
     async with broker.client() as admin:
         await admin.register_agent(agent_type, public_key=key.public_key)
     return key
+
+
+async def person(broker: Broker, name: str, role: str, grants: Sequence[str] = ()) -> waypost.Client:
+    async with broker.client() as admin:
+        await admin.save_user(name, roles=[role], grants=grants)
+        made = await admin.create_token("user-token", f"user:{name}")
+    return broker.client(token=made.token)
 
 
 @contextlib.asynccontextmanager
