@@ -57,7 +57,7 @@ async def _prove(broker: Broker, desk: AfterSales, task_id: str) -> None:
         bundle = await auditor.export_case(task_id)
     case = verify_bundle(bundle, await desk.admin.get_broker_keys())
     say("ines", f"exports the case, and verifies its {len(case.records)} records offline")
-    acts = [(record.actor, record.kind, record.agent_type) for record in case.records]
+    acts = [(record.actor, record.kind, record.receiver) for record in case.records]
     for act in (
         ("user:li", "submitted", "aftersale_assistant"),
         ("aftersale_assistant", "submitted", "aftersale_fulfilment"),
