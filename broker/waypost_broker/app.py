@@ -27,7 +27,12 @@ from waypost_broker.agents.workers import Crew
 from waypost_broker.approvals.holds import Holds
 from waypost_broker.approvals.review import Review
 from waypost_broker.approvals.service import ApprovalService
+from waypost_broker.audit.export import CaseExport
+from waypost_broker.audit.notary import Notary
+from waypost_broker.audit.retention import Retention
+from waypost_broker.audit.search import AuditSearch
 from waypost_broker.audit.service import AuditService
+from waypost_broker.audit.witness import Witness
 from waypost_broker.background import Background
 from waypost_broker.config import Config
 from waypost_broker.contexts.reads import ContextReads
@@ -144,6 +149,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
                 await _open_database(config, data_dir), config.limits, config.server.node_lease_seconds
             )
             stack.push_async_callback(store.close)
+            witness = Witness(store, data_dir)
             await store.start()
             broker_key = await prepare_credentials(store, data_dir)
         except OSError as error:
@@ -152,6 +158,8 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         keyring = Keyring(store, config.secrets.master_key_file, data_dir)
         rotation = Rotation(store, keyring)
         secrets = Secrets(store, keyring)
+        notary = Notary(store, witness, broker_key)
+        stack.push_async_callback(notary.close)
         tethers = Tethers(store)
         hub = Hub(store, tethers)
         schemas = SchemaRegistry(store)
@@ -229,7 +237,9 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             ToolCalls(store, ledger, catalogue, tool_intake, sender, task_reads, config),
             Resolution(store, ledger, config.limits),
             AccessService(store, catalogue, config),
-            AuditService(store),
+            AuditService(store, notary, witness),
+            AuditSearch(store),
+            CaseExport(store, notary),
         ]
         gate = Gate(store, config, intents, freezes, keyring, services)
         new_crew = functools.partial(Crew, store, dispatcher, presence)
@@ -265,6 +275,9 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         chores.repeat(upkeep.measure_backlog, 5)
         chores.repeat(context_settings.erase_expired, 1)
         chores.repeat(rotation.reseal, 1)
+        chores.repeat(notary.sign_due, config.audit.checkpoint_seconds)
+        if keep_seconds := config.audit.retention_seconds:
+            chores.repeat(Retention(store, keep_seconds).erase_due, min(60, keep_seconds))
         chores.repeat(presence.publish, 0.5)
         chores.repeat(probes.update_grpc_health, 2)
         if embeddings:

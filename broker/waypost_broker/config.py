@@ -128,6 +128,13 @@ class Secrets(_Section, frozen=True):
     lease_seconds: Annotated[float, Meta(gt=0, le=300)] = 300
 
 
+class Audit(_Section, frozen=True):
+    checkpoint_seconds: _Seconds = 10
+    """How long a record may stay unsigned."""
+    retention_seconds: Annotated[float, Meta(gt=0, le=100 * 366 * 86400)] | None = None
+    """How long after a task ends its content is erased. Never if unset."""
+
+
 class Discovery(_Section, frozen=True):
     embedding_model: str = ""
     """A Hugging Face id or a folder. Ranking is lexical alone if unset."""
@@ -196,6 +203,7 @@ class Config(_Section, frozen=True):
     webhooks: Webhooks = Webhooks()
     approvals: Approvals = Approvals()
     secrets: Secrets = Secrets()
+    audit: Audit = Audit()
     discovery: Discovery = Discovery()
     a2a: A2A = A2A()
     tools: Tools = Tools()

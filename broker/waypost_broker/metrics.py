@@ -83,5 +83,10 @@ TOOL_CIRCUIT_OPEN = Gauge(
     ["tenant", "server"],
     registry=REGISTRY,
 )
+LOG_CHECKPOINTS = Counter("waypost_log_checkpoints", "Checkpoints signed.", registry=REGISTRY)
+LOG_CHECKPOINT_REFUSALS = Counter(
+    "waypost_log_checkpoint_refusals", "Times that a damaged log was left unsigned.", registry=REGISTRY
+)
+TASKS_ERASED = Counter("waypost_tasks_erased", "Tasks whose content retention erased.", registry=REGISTRY)
 SESSIONS = Gauge("waypost_sessions", "Open sessions.", registry=REGISTRY)
 WATCHERS = Gauge("waypost_watchers", "Open watches, and calls that wait for a task.", registry=REGISTRY)

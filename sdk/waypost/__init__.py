@@ -12,6 +12,8 @@ __all__ = [
     "ApprovalPolicy",
     "Artifact",
     "ArtifactChunk",
+    "AuditEvent",
+    "AuditRecord",
     "AuthRequired",
     "BlockingClient",
     "BlockingTask",
@@ -60,6 +62,7 @@ __all__ = [
     "SecretLease",
     "Simulation",
     "Skill",
+    "StateChange",
     "Task",
     "TaskEvent",
     "TaskInfo",
@@ -105,6 +108,8 @@ if TYPE_CHECKING:
     from waypost._outcomes import AuthRequired, InputRequired, PermanentFailure, Reject, Reply
     from waypost._records import (
         AgentInfo,
+        AuditEvent,
+        AuditRecord,
         Caller,
         Candidate,
         Compatibility,
@@ -125,6 +130,7 @@ if TYPE_CHECKING:
         Secret,
         SecretLease,
         Skill,
+        StateChange,
         TaskEvent,
         TaskInfo,
         TaskState,

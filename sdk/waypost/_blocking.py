@@ -134,7 +134,11 @@ class BlockingClient:
     get_caller = _blocking(Client.get_caller)
     get_broker_keys = _blocking(Client.get_broker_keys)
     list_intents = _iterating(Client.list_intents)
+    search_audit = _iterating(Client.search_audit)
+    search_audit_events = _iterating(Client.search_audit_events)
+    checkpoint_log = _blocking(Client.checkpoint_log)
     verify_log = _blocking(Client.verify_log)
+    export_case = _blocking(Client.export_case)
 
     put_secret = _blocking(Client.put_secret)
     list_secrets = _iterating(Client.list_secrets)

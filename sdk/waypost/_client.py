@@ -7,6 +7,7 @@ from typing import Self
 import grpc
 
 from waypost._approval_calls import ApprovalCalls
+from waypost._audit_calls import AuditCalls
 from waypost._connection import Target
 from waypost._context_calls import ContextCalls
 from waypost._discovery_calls import DiscoveryCalls
@@ -34,6 +35,7 @@ class Client(
     ToolCalls,
     ToolServerCalls,
     ApprovalCalls,
+    AuditCalls,
 ):
     """A connection to a broker, for any number of concurrent calls on one event loop.
 

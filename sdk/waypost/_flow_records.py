@@ -103,6 +103,7 @@ class Run:
     updated_at: datetime
     deadline: datetime | None
     continued_by: str
+    erased: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,6 +172,7 @@ class Replay:
 
     replayed: int
     left_out: int
+    erased: int
     changed_runs: tuple[ChangedRun, ...]
 
 
@@ -213,3 +215,4 @@ class Approval:
     decided_at: datetime | None
     comment: str
     delivered_by: str
+    erased: bool

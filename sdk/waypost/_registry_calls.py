@@ -6,9 +6,9 @@ from typing import Any, Literal
 from waypost import _json
 from waypost._calls import Calls, Rpc, emptied, names
 from waypost._reading import enum_number, read
-from waypost._records import AgentInfo, Caller, Credential, Intent, LogVerification, NewToken, Skill, User
+from waypost._records import AgentInfo, Caller, Credential, Intent, NewToken, Skill, User
 from waypost.keys import PublicKey, load_public_key
-from waypost.v1 import agents_pb2, audit_pb2, intents_pb2, users_pb2
+from waypost.v1 import agents_pb2, intents_pb2, users_pb2
 from waypost.v1 import credentials_pb2 as pb
 
 _REGISTER_AGENT = Rpc(agents_pb2.DESCRIPTOR, "RegisterAgent", agents_pb2.Agent)
@@ -23,7 +23,6 @@ _LIST_USERS = Rpc(users_pb2.DESCRIPTOR, "ListUsers", users_pb2.ListUsersResponse
 _GET_CALLER = Rpc(pb.DESCRIPTOR, "GetCaller", pb.Caller)
 _LIST_BROKER_KEYS = Rpc(pb.DESCRIPTOR, "ListBrokerKeys", pb.ListBrokerKeysResponse)
 _LIST_INTENTS = Rpc(intents_pb2.DESCRIPTOR, "ListIntents", intents_pb2.ListIntentsResponse)
-_VERIFY_LOG = Rpc(audit_pb2.DESCRIPTOR, "VerifyLog", audit_pb2.VerifyLogResponse)
 
 
 class RegistryCalls(Calls):
@@ -188,10 +187,6 @@ class RegistryCalls(Calls):
         """The intents that this broker declares, by name."""
         for intent in (await self._call(_LIST_INTENTS, intents_pb2.ListIntentsRequest())).intents:
             yield read(Intent, intent)
-
-    async def verify_log(self, *, timeout: float = 3600) -> LogVerification:
-        """Check the hash chains of the whole event log, which takes as long as the log is."""
-        return read(LogVerification, await self._call(_VERIFY_LOG, audit_pb2.VerifyLogRequest(), timeout))
 
 
 def _write_skill(skill: Skill) -> agents_pb2.Skill:

@@ -210,6 +210,22 @@ class ApprovalVoid(InvalidTransition):
     reason = "APPROVAL_VOID"
 
 
+class ContentErased(WaypostError):
+    """Retention has erased the content that the call needs."""
+
+    reason = "CONTENT_ERASED"
+    http_status = 410
+    grpc_code = StatusCode.FAILED_PRECONDITION
+
+
+class LogDamaged(WaypostError):
+    """The event log, or a bundle of its records, is not as it was written."""
+
+    reason = "LOG_DAMAGED"
+    http_status = 409
+    grpc_code = StatusCode.DATA_LOSS
+
+
 class TooLarge(WaypostError):
     """The input is over a limit of size, nesting or count, which `details` names."""
 

@@ -7,7 +7,7 @@ import pytest
 from tests.store.changes import agent_change
 from tests.trust.wire import sql
 from waypost.errors import Internal, Unavailable
-from waypost_broker.audit.service import AuditService
+from waypost_broker.audit.verification import Verification
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import AgentRow, Event
 from waypost_broker.store.tables import TABLES
@@ -20,7 +20,7 @@ async def together(store, *changes):
 
 
 async def verified_events(store):
-    report = await AuditService(store).verify_log(None, None)
+    report = await Verification(store).run()
     assert report.intact, report.problems
     return report.events
 
@@ -105,6 +105,6 @@ async def test_verification_finds_tampering(open_store, new_database, tmp_path, 
     await together(store, *map(agent_change, "abc"))
     assert await verified_events(store) == 3
     sql(SimpleNamespace(database_url=url, data_dir=tmp_path), tampering)
-    report = await AuditService(store).verify_log(None, None)
+    report = await Verification(store).run()
     assert not report.intact
     assert problem in report.problems[0]

@@ -9,7 +9,7 @@ import pytest
 from tests.store.changes import agent_change
 from tests.trust.wire import sql
 from waypost.errors import Unavailable
-from waypost_broker.audit.service import AuditService
+from waypost_broker.audit.verification import Verification
 from waypost_broker.store.rows import AgentRow
 from waypost_broker.store.sqlite import Sqlite
 
@@ -66,7 +66,7 @@ async def test_a_commit_in_doubt_is_looked_up(proxy, open_store, lost):
     assert proxy.lose is None
     assert bool(await store.get(AgentRow, "t", "marker")) == (lost == "reply")
     await store.commit(agent_change("next"))
-    report = await AuditService(store).verify_log(None, None)
+    report = await Verification(store).run()
     assert (report.intact, report.events) == (True, 2 if lost == "reply" else 1)
 
 

@@ -30,6 +30,9 @@ class TaskWriter:
             content.message(task.status_message, into.status.message, *ids)
         elif task.HasField("error"):
             content.message(_cause(task.error, task.task_id, task.last_event), into.status.message, *ids)
+        elif task.erased:
+            notice = Error(message="Retention has erased the task's content.")
+            content.message(_cause(notice, task.task_id, task.last_event), into.status.message, *ids)
         if history_length != 0:
             for message in task.messages[-(history_length or 0) :]:
                 content.message(message, into.history.add(), *ids)

@@ -54,8 +54,13 @@ def without_content(entry: ApprovalRow) -> pb.Approval:
 
 
 def _event(entry: ApprovalRow, number: int, actor: str, at: int, payload: bytes) -> Event:
-    relay = {"delivered_by": entry.delivered_by} if entry.delivered_by else {}
-    detail = payloads.encode({"kind": entry.kind, "task_id": entry.task_id, **relay}).decode()
+    facts = {
+        "kind": entry.kind,
+        "task_id": entry.task_id,
+        "input_hash": pb.Approval.FromString(entry.request).input_hash,
+        "delivered_by": entry.delivered_by,
+    }
+    detail = payloads.encode({name: value for name, value in facts.items() if value}).decode()
     return Event(
         entry.tenant, f"approval/{entry.approval_id}", number, entry.state, actor, at, payload, detail
     )

@@ -1,1 +1,1 @@
-"""Checks of the event log."""
+"""The audit trail: signed checkpoints of the event log, its verification, search, export and retention."""

@@ -1,50 +1,54 @@
-"""Verifies the log against its hash chain."""
+"""The RPCs that sign and verify the log."""
 
-import itertools
-from hashlib import sha256
+import asyncio
 
+from waypost import _log_format
+from waypost.keys import load_public_key
 from waypost.v1 import audit_pb2 as pb
-from waypost_broker.gate.call import Call
-from waypost_broker.store import chain
-from waypost_broker.store.rows import Event, Writer
+from waypost_broker import checks
+from waypost_broker.audit.notary import Notary
+from waypost_broker.audit.verification import Verification
+from waypost_broker.audit.witness import Witness
+from waypost_broker.gate.call import DEFAULT_TENANT, Call
+from waypost_broker.store.rows import LogCheckpointRow
 from waypost_broker.store.store import Store
+
+_MAX_GIVEN = 1000
+_VERIFICATIONS_AT_ONCE = 2
 
 
 class AuditService:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, notary: Notary, witness: Witness) -> None:
         self._store = store
+        self._notary = notary
+        self._witness = witness
+        self._verifying = asyncio.Semaphore(_VERIFICATIONS_AT_ONCE)
+
+    async def checkpoint_log(self, call: Call, request: pb.CheckpointLogRequest) -> pb.CheckpointLogResponse:
+        await self._notary.sign_now(await self._store.heads())
+        last = [checkpoint for _, checkpoint in sorted(self._witness.checkpoints.items())]
+        return pb.CheckpointLogResponse(
+            checkpoints=[pb.LogCheckpoint(**_log_format.checkpoint_fields(row)) for row in last],
+            public_keys=[key.pem for key in await self._notary.known_keys()],
+        )
 
     async def verify_log(self, call: Call, request: pb.VerifyLogRequest) -> pb.VerifyLogResponse:
-        report = pb.VerifyLogResponse()
-        [(last,)] = await self._store.fetch("last_log_writer")
-        writers = await self._store.rows(Writer, "writers")
-        # Writers are numbered with no gaps, and removing one's row would hide its whole chain.
-        numbers = {writer.writer for writer in writers}
-        missing = next(number for number in itertools.count(1) if number not in numbers)
-        if missing <= max(last, *numbers, 0):
-            report.problems.append(f"writer {missing}: the record of where its log ends is missing")
-        for writer in writers:
-            verified, problem = await self._verify(writer)
-            report.events += verified
-            if problem:
-                report.problems.append(f"writer {writer.writer}, position {verified + 1}: {problem}")
-        report.intact = not report.problems
+        for field in ("checkpoints", "public_keys"):
+            if len(getattr(request, field)) > _MAX_GIVEN:
+                raise checks.invalid(field, f"takes at most {_MAX_GIVEN}")
+        pinned = [load_public_key(checks.text(pem, "public_keys", 32768)) for pem in request.public_keys]
+        given = [LogCheckpointRow(**_log_format.checkpoint_fields(each)) for each in request.checkpoints]
+        for checkpoint in given:
+            checks.text(checkpoint.key_id, "checkpoints.key_id", 255)
+        caller = call.caller
+        tenant = None if caller.is_admin and caller.tenant == DEFAULT_TENANT else caller.tenant
+        async with self._verifying:
+            await self._notary.sign_due()
+            saved = [*given, *self._witness.checkpoints.values()]
+            verification = Verification(self._store, tenant, pinned or await self._notary.known_keys(), saved)
+            for key_id, key in (await self._notary.stored_keys()).items():
+                if not key:
+                    verification.add_problem(f"key {key_id}: the database has lost or swapped it")
+            report = await verification.run()
+        report.keys_pinned = bool(pinned)
         return report
-
-    async def _verify(self, writer: Writer) -> tuple[int, str]:
-        """How many of the writer's events are sound, and what is wrong with the next."""
-        position, head = 0, b""
-        while events := await self._store.rows(
-            Event, "log_page", writer=writer.writer, after=position, through=writer.position
-        ):
-            for event in events:
-                if event.position != position + 1:
-                    return position, "the record is missing"
-                if event.payload is not None and sha256(event.payload).digest() != event.payload_hash:
-                    return position, "the payload does not match its hash"
-                if event.hash != chain.link(head, event):
-                    return position, "the record does not match its hash"
-                position, head = event.position, event.hash
-        if (position, head) != (writer.position, writer.head):
-            return position, "the log does not end where its writer left it"
-        return position, ""

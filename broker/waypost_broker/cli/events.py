@@ -25,6 +25,7 @@ def summary(event: pb.TaskEvent) -> Iterator[Any]:
     facts = protojson.to_plain(event)
     yield from (facts.get("created_at"), event.task_id, f"#{event.number}")
     yield facts.get("state" if event.kind == pb.TASK_EVENT_KIND_STATE else "kind")
+    yield "(content erased)" if event.erased else ""
     yield event.chunk.artifact.name or event.chunk.artifact.artifact_id
     yield from (event.custom.name, facts.get("custom", {}).get("data"))
     if event.HasField("node"):

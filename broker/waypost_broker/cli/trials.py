@@ -81,7 +81,8 @@ async def replay(
             _print_change(run)
     verdict = f"{len(report.changed_runs)} of {counted(report.replayed, 'run')} would change."
     left_out = f" Left out as cancelled, or out of time or tokens: {report.left_out}."
-    out.line(report, verdict + (left_out if report.left_out else ""))
+    erased = f" Left out as erased by retention: {report.erased}." if report.erased else ""
+    out.line(report, verdict + (left_out if report.left_out else "") + erased)
     if report.changed_runs:
         raise Exit(NEEDS_A_PERSON)
 

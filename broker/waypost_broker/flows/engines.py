@@ -10,7 +10,7 @@ from waypost_broker.flows.versions import Versions
 from waypost_broker.hub import read_page
 from waypost_broker.store.rows import TaskRow
 from waypost_broker.store.store import Store
-from waypost_broker.tasks import machine
+from waypost_broker.tasks import machine, views
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.machine import Step
 
@@ -64,6 +64,8 @@ class Engines:
             page = await read_page(self._store, run.tenant, machine.subject(run.task_id), after, limit)
             after = page[-1].number
             for event in page:
+                if run.erased or event.payload is None:
+                    raise views.erased(run.task_id)
                 yield TaskEvent.FromString(event.payload or b"")
 
     def _cached(self, run: TaskRow) -> Engine | None:

@@ -51,7 +51,7 @@ class Explanation:
         summary = f"The run {how}. {error.message.rstrip('.')}."
         if taken := await self._store.get(Continuation, run.tenant, run.task_id):
             return f"{summary} The run {taken.next_run_id} goes on from it."
-        if error.reason == "NODE_FAILED" and not (run.parent_id or run.approval_id):
+        if error.reason == "NODE_FAILED" and not (run.parent_id or run.approval_id or run.erased):
             return f"{summary} Retrying or skipping the node goes on from there, in a new run."
         return summary
 

@@ -47,6 +47,9 @@ class Replay:
         for run in await self._store.rows(
             TaskRow, "ended_runs", tenant=tenant, flow_id=request.flow_id, limit=limit
         ):
+            if run.erased:
+                response.erased += 1
+                continue
             stopped_by = stop_condition(Error.FromString(run.error))
             if run.state == "canceled" or not run.attempt or stopped_by in _UNREPEATABLE:
                 response.left_out += 1

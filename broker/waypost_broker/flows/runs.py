@@ -41,6 +41,7 @@ def outline(run: TaskRow) -> pb.Run:
         reported_tokens=run.tokens,
         token_budget=run.token_budget,
         last_event=run.last_event,
+        erased=bool(run.erased),
         created_at=clock.timestamp(run.created_at),
         updated_at=clock.timestamp(run.updated_at),
         deadline=clock.timestamp(run.deadline if run.state == "working" else 0),
@@ -93,6 +94,8 @@ class RunService:
         shown = outline(run)
         if run.state == "failed" and (next_run := await self._store.get(Continuation, run.tenant, run_id)):
             shown.continued_by = next_run.next_run_id
+        if run.erased:
+            return shown
         engine = await self._engines.to_read(run)
         shown.input = engine.scope.input
         shown.result = (run.state == "completed" and engine.result) or b""

@@ -10,7 +10,10 @@ _encode = msgspec.json.Encoder().encode
 
 
 def link(previous: bytes, event: Event) -> bytes:
-    """The event's hash. It covers the payload's hash only, so the payload can be erased."""
+    """The event's hash. It covers the payload's hash only, so the payload can be erased.
+
+    `waypost.audit` computes the same for a bundle, and so do other people's verifiers.
+    """
     fields = (
         event.writer,
         event.position,
@@ -25,5 +28,6 @@ def link(previous: bytes, event: Event) -> bytes:
         event.agent_type,
         event.owner,
         event.payload_hash,
+        event.salt,
     )
     return sha256(previous + _encode(fields)).digest()

@@ -4,8 +4,141 @@
 -- name: writers
 SELECT {writers} FROM writers ORDER BY writer
 
--- name: last_log_writer
-SELECT coalesce(max(writer), 0) FROM events
+-- name: next_log_writer
+SELECT min(writer) FROM (
+    SELECT min(writer) AS writer FROM events WHERE writer > :after
+    UNION ALL SELECT min(writer) FROM log_checkpoints WHERE writer > :after
+    UNION ALL SELECT min(writer) FROM writers WHERE writer > :after
+) AS firsts
+
+-- name: log_extent
+-- Where a writer's row, its records and its checkpoints say that its log lies, at one moment.
+SELECT
+    (SELECT position FROM writers WHERE writer = :writer),
+    (SELECT head FROM writers WHERE writer = :writer),
+    coalesce((SELECT min(position) FROM events WHERE writer = :writer), 1),
+    coalesce((SELECT max(position) FROM events WHERE writer = :writer), 0),
+    coalesce((SELECT through FROM log_checkpoints WHERE writer = :writer ORDER BY after DESC LIMIT 1), 0)
+
+-- name: log_hashes
+SELECT hash FROM events WHERE writer = :writer AND position > :after AND position <= :through ORDER BY position
+
+-- name: log_checkpoint_before
+SELECT {log_checkpoints} FROM log_checkpoints WHERE writer = :writer
+AND after < :position
+ORDER BY after DESC LIMIT 1
+
+-- name: log_checkpoint_page
+SELECT {log_checkpoints} FROM log_checkpoints WHERE writer = :writer AND after >= :after AND after < :through
+ORDER BY after LIMIT 1000
+
+-- name: unlawful_erasures
+SELECT position, tenant, subject FROM events
+WHERE writer = :writer AND position > :after AND position <= :through AND payload IS NULL AND NOT EXISTS (
+    SELECT 1 FROM events AS erasure WHERE erasure.tenant = events.tenant AND erasure.subject = CASE
+        WHEN substr(events.subject, 1, 5) = 'task/' THEN 'task-erasure/' || substr(events.subject, 6)
+        WHEN substr(events.subject, 1, 9) = 'approval/' THEN 'approval-erasure/' || substr(events.subject, 10)
+        WHEN substr(events.subject, 1, 8) = 'context/' THEN 'context-settings/' || substr(events.subject, 9)
+        WHEN substr(events.subject, 1, 17) = 'context-settings/' THEN events.subject
+    END AND erasure.kind IN ('erased', 'deleted', 'expired')
+    LIMIT 1 OFFSET 0
+)
+ORDER BY position
+
+-- name: tasks_without_rows
+SELECT tenant, subject FROM events
+WHERE writer = :writer AND position > :after AND position <= :through AND number = 1
+AND substr(subject, 1, 5) = 'task/' AND NOT EXISTS (
+    SELECT 1 FROM tasks WHERE tasks.tenant = events.tenant AND task_id = substr(events.subject, 6) LIMIT 1 OFFSET 0
+)
+
+-- name: next_task_tenant
+SELECT min(tenant) FROM tasks WHERE tenant > :after
+
+-- name: task_page
+SELECT {tasks} FROM tasks WHERE tenant = :tenant AND task_id > :after ORDER BY task_id LIMIT :limit
+
+-- name: task_outlines
+SELECT events.tenant, subject, number, kind, actor, at, NULL, detail, events.context_id, events.agent_type,
+    events.owner, writer, position, payload_hash
+FROM tasks CROSS JOIN events WHERE tasks.tenant = :tenant AND task_id >= :first AND task_id <= :last
+AND subject IN ('task/' || task_id, 'task-erasure/' || task_id) AND events.tenant || '' = :tenant
+ORDER BY number
+
+-- name: audit_task_floor
+-- Where a search of tasks stops for one page. Nothing, if it reaches the start of its range.
+SELECT task_id FROM tasks WHERE tenant = :tenant AND task_id >= :floor AND task_id < :before
+ORDER BY task_id DESC LIMIT 1 OFFSET :window
+
+-- name: audit_tasks
+-- Joining '' to a column keeps the planner on the primary key, whose range is bounded.
+SELECT {tasks} FROM tasks WHERE tenant = :tenant AND task_id >= :floor AND task_id < :before
+AND task_id = :task_id
+AND owner || '' = :caller
+AND agent_type || '' = :receiver
+AND end_user = :end_user
+AND state || '' = :state
+ORDER BY task_id DESC LIMIT :limit
+
+-- name: audit_event_floor
+SELECT at, writer, position FROM events WHERE tenant = :tenant AND (kind = 'written') = :writes AND agent_type = ''
+AND at >= :since AND (at, writer, position) < (:at, :writer, :position)
+ORDER BY at DESC, writer DESC, position DESC LIMIT 1 OFFSET :window
+
+-- name: audit_events
+SELECT events.tenant, subject, number, kind, actor, at, NULL, detail, events.context_id, events.agent_type,
+    events.owner, writer, position, payload_hash
+FROM events WHERE tenant = :tenant AND (kind = 'written') = :writes AND agent_type = ''
+AND (at, writer, position) >= (:floor_at, :floor_writer, :floor_position)
+AND (at, writer, position) < (:at, :writer, :position)
+AND substr(subject, 1, length(CAST(:prefix AS TEXT))) = :prefix
+AND actor = :actor
+AND kind || '' = :kind
+ORDER BY at DESC, writer DESC, position DESC LIMIT :limit
+
+-- name: audit_subject_floor
+SELECT number FROM events WHERE subject = :subject AND tenant = :tenant AND number < :before
+ORDER BY number DESC LIMIT 1 OFFSET :window
+
+-- name: audit_subject_events
+SELECT events.tenant, subject, number, kind, actor, at, NULL, detail, events.context_id, events.agent_type,
+    events.owner, writer, position, payload_hash
+FROM events WHERE subject = :subject AND tenant = :tenant AND number >= :floor AND number < :before
+AND at >= :since AND at < :until
+AND actor = :actor
+AND kind = :kind
+ORDER BY number DESC LIMIT :limit
+
+-- name: case_events
+-- Each with the size of its payload.
+SELECT tenant, subject, number, kind, actor, at, CASE WHEN :payloads THEN payload END, detail, context_id,
+    agent_type, owner, writer, position, payload_hash, hash, salt, length(payload)
+FROM events WHERE tenant || '' = :tenant
+AND subject = :subject AND tenant = :tenant
+AND subject >= :first AND subject < :before
+AND number > :after AND number <= :through AND detail = :detail
+ORDER BY subject, number LIMIT :limit
+
+-- name: run_approvals
+SELECT approval_id FROM approvals WHERE tenant = :tenant AND run_id = :run_id AND task_id = :run_id
+
+-- name: tasks_to_erase
+SELECT {tasks} FROM tasks WHERE state IN ('completed', 'failed', 'canceled', 'rejected') AND erased < 2
+AND (updated_at, task_id) > (:after_time, :after) AND updated_at < :ended_before
+ORDER BY updated_at, task_id LIMIT :limit
+
+-- name: erase_task_payloads
+UPDATE events SET payload = NULL WHERE (writer, position) IN (
+    SELECT writer, position FROM tasks CROSS JOIN events
+    WHERE state IN ('completed', 'failed', 'canceled', 'rejected') AND erased < 2 AND erased > 0
+    AND (updated_at, task_id) > (:after_time, :after) AND (updated_at, task_id) <= (:last_time, :last)
+    AND subject IN ('task/' || task_id, 'approval/' || approval_id) AND events.tenant || '' = tasks.tenant
+    AND payload IS NOT NULL
+)
+
+-- name: kept_task
+SELECT task_id FROM tasks WHERE tenant = :tenant AND context_id = :context_id AND context_id <> ''
+AND erased = 0 LIMIT 1
 
 -- name: log_page
 -- At most 2 MB of payloads past the first.

@@ -36,7 +36,7 @@ class Writer(Row):
 
 
 class Event(Row):
-    """A record in the log. The committer fills in the last four fields."""
+    """A record in the log. The committer fills in the last five fields."""
 
     table = "events"
 
@@ -57,6 +57,24 @@ class Event(Row):
     position: int = 0
     payload_hash: bytes = b""
     hash: bytes = b""
+    salt: bytes = b""
+    """Random, so that nobody can confirm a guess at a record from its hash."""
+
+
+class LogCheckpointRow(Row):
+    """A node's signature over one writer's records past `after`."""
+
+    table = "log_checkpoints"
+
+    writer: int
+    after: int
+    through: int
+    head: bytes
+    root: bytes
+    signed_at: int
+    witnessed: int
+    key_id: str
+    signature: bytes
 
 
 class Receipt(Row):
@@ -312,6 +330,8 @@ class TaskRow(Row):
     """What remained until its deadline when it began to wait for a person."""
     approval_id: str = ""
     approved: int = 0
+    erased: int = 0
+    """See `audit.retention`."""
     retries: str = ""
     """A node's `tasks.machine.Retries`, as JSON."""
     end_user: str = ""

@@ -18,6 +18,7 @@ from waypost_broker.store.tables import TABLES
 
 _WRITERS, _EVENTS = TABLES[Writer], TABLES[Event]
 _SETTLE_SECONDS = 2
+_SALT_BYTES = 16
 
 
 class WriterSlot:
@@ -36,8 +37,10 @@ class WriterSlot:
         """Chain the events and store them with the batch. Raises Refused or Unavailable."""
         slot = self._row or await self._claim()
         position, head = slot.position, slot.head
+        salts, used = secrets.token_bytes(_SALT_BYTES * len(events)), 0
         for event in events:
             position += 1
+            event.salt = salts[used : (used := used + _SALT_BYTES)]
             event.writer, event.position = slot.writer, position
             event.payload_hash = event.payload_hash or sha256(event.payload or b"").digest()
             try:

@@ -129,7 +129,7 @@ class Handoff:
         task, context = step.task, given.context
         if context and task.pinned and not any(isinstance(row, ContextRow) for row in step.change.rows):
             step.change.confirms.append(context)
-        input_hash = sha256(given.data).hexdigest() if task.record_hashes else ""
+        input_hash = sha256(given.data).hexdigest()
         step.lease(self._store.node, context.version if context else 0, input_hash)
         return Delivery(
             task_id=task.task_id,

@@ -1,6 +1,7 @@
 """A task's states, and every way from one to another. No I/O."""
 
 import random
+from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -112,14 +113,26 @@ class Step:
         return bool(self.change.events or self.change.rows[1:] or is_marked)
 
     def submit(self, data: bytes, message: Message | None) -> None:
-        self.task.ready_at = self.now
-        self._move("submitted", TaskEvent(input=data, message=message))
+        task = self.task
+        task.ready_at = self.now
+        self._move(
+            "submitted",
+            TaskEvent(input=data, message=message),
+            skill=task.skill,
+            end_user=task.end_user,
+            scopes=task.scopes,
+            parent_id=task.parent_id,
+            node_id=task.node_id,
+            flow_version=task.flow_version,
+            input_hash=data and sha256(data).hexdigest(),
+        )
 
     def lease(self, node: str, context_version: int, input_hash: str) -> None:
         task = self.task
         self._allow("working")
         task.attempt += 1
-        task.context_version, task.input_hash, task.error = context_version, input_hash, b""
+        task.context_version, task.error = context_version, b""
+        task.input_hash = input_hash if task.record_hashes else ""
         self.actor = task.agent_type
         self._move("working", None, context_version=context_version, input_hash=input_hash)
         task.node = node
@@ -147,7 +160,7 @@ class Step:
         self._record("custom", TaskEvent(custom=event))
 
     def node_event(self, fact: NodeTrace) -> None:
-        self._record("node", TaskEvent(node=fact))
+        self._record("node", TaskEvent(node=fact), child_id=fact.task_id)
 
     def add_chunk(self, chunk: ArtifactChunk) -> None:
         task, artifact_id = self.task, chunk.artifact.artifact_id
@@ -230,6 +243,7 @@ class Step:
 
     def complete(self, result: TaskEvent, output_version: int, output_hash: str) -> None:
         self.task.output_version, self.task.output_hash = output_version, output_hash
+        output_hash = output_hash or sha256(result.output).hexdigest()
         self._move("completed", result, context_version=output_version, output_hash=output_hash)
 
     def end(self, state: str, error: Error, retry_at: int = 0, output: bytes = b"") -> None:
@@ -320,7 +334,7 @@ class Step:
             task.awaited = WAITERS_TO_WAKE
         task.last_event += 1
         task.stored_bytes += len(payload)
-        detail["attempt"] = task.attempt
+        detail["attempt"], detail["tokens"] = task.attempt, task.tokens
         facts = payloads.encode({name: value for name, value in detail.items() if value}).decode()
         self.change.events.append(
             Event(

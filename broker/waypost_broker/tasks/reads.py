@@ -56,6 +56,8 @@ class TaskReads:
         task = await self._settled(call, task_id)
         if task.state == "completed":
             [last] = await read_page(self._store, task.tenant, machine.subject(task_id), task.last_event - 1)
+            if last.payload is None:
+                raise views.erased(task_id)
             return task, views.task_event(last).output
         if task.state in PAUSED:
             advice = "Answer it with ResumeTask."

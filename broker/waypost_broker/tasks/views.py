@@ -2,7 +2,7 @@
 
 import msgspec
 
-from waypost.errors import NotFound
+from waypost.errors import ContentErased, NotFound
 from waypost.v1 import tasks_pb2 as pb
 from waypost.v1.errors_pb2 import Error
 from waypost.v1.messages_pb2 import Artifact
@@ -51,6 +51,10 @@ def visible(caller: Caller, task: TaskRow | None, task_id: str) -> TaskRow:
     return task
 
 
+def erased(task_id: str) -> ContentErased:
+    return ContentErased(f"Retention has erased the content of {task_id}.", task_id=task_id)
+
+
 def task_event(event: Event) -> pb.TaskEvent:
     detail = _read_detail(event.detail)
     view = pb.TaskEvent(
@@ -63,6 +67,7 @@ def task_event(event: Event) -> pb.TaskEvent:
         created_at=clock.timestamp(event.at),
         context_version=detail.context_version,
         retry_at=clock.timestamp(detail.retry_at),
+        erased=event.payload is None,
     )
     view.MergeFromString(event.payload or b"")
     return view
@@ -88,6 +93,7 @@ def outline(task: TaskRow) -> pb.Task:
         output_version=task.output_version,
         input_hash=task.input_hash,
         output_hash=task.output_hash,
+        erased=bool(task.erased),
         conversation_id=task.conversation_id,
         skill=task.skill,
         schema_id=task.schema_id,
@@ -118,6 +124,9 @@ class Content:
 
     def add(self, event: Event) -> None:
         task, content = self._task, pb.TaskEvent.FromString(event.payload or b"")
+        if task.erased or event.payload is None:
+            self._erase()
+            return
         if event.kind == "artifact":
             self._add_chunk(content)
         elif event.kind in STATES:
@@ -133,6 +142,13 @@ class Content:
                 task.messages.append(content.message)
         if event.kind != "submitted" and content.HasField("message"):
             task.status_message.CopyFrom(content.message)
+
+    def _erase(self) -> None:
+        """The erasure may have come between two pages of events."""
+        self._task.erased = True
+        self._artifacts.clear()
+        for field in ("input", "messages", "status_message"):
+            self._task.ClearField(field)
 
     def _add_chunk(self, content: pb.TaskEvent) -> None:
         artifact = content.chunk.artifact

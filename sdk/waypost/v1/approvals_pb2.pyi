@@ -156,6 +156,7 @@ class Approval(_message.Message):
     DECIDED_BY_FIELD_NUMBER: _builtins.int
     DECIDED_AT_FIELD_NUMBER: _builtins.int
     COMMENT_FIELD_NUMBER: _builtins.int
+    ERASED_FIELD_NUMBER: _builtins.int
     SKILL_FIELD_NUMBER: _builtins.int
     DELIVERED_BY_FIELD_NUMBER: _builtins.int
     approval_id: _builtins.str
@@ -186,6 +187,8 @@ class Approval(_message.Message):
     """Who ended it."""
     comment: _builtins.str
     """What they said, or why it is void."""
+    erased: _builtins.bool
+    """Retention has erased its description, input, message, metadata and comment."""
     skill: _builtins.str
     """The skill that the agent would be asked for, if any."""
     delivered_by: _builtins.str
@@ -242,12 +245,13 @@ class Approval(_message.Message):
         decided_by: _builtins.str = ...,
         decided_at: _timestamp_pb2.Timestamp | None = ...,
         comment: _builtins.str = ...,
+        erased: _builtins.bool = ...,
         skill: _builtins.str = ...,
         delivered_by: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "decided_at", b"decided_at", "expires_at", b"expires_at", "message", b"message"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "approval_id", b"approval_id", "approvers", b"approvers", "comment", b"comment", "context_fields", b"context_fields", "context_id", b"context_id", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "delivered_by", b"delivered_by", "description", b"description", "expires_at", b"expires_at", "input", b"input", "input_hash", b"input_hash", "kind", b"kind", "message", b"message", "metadata", b"metadata", "node_id", b"node_id", "requested_by", b"requested_by", "run_id", b"run_id", "skill", b"skill", "state", b"state", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "approval_id", b"approval_id", "approvers", b"approvers", "comment", b"comment", "context_fields", b"context_fields", "context_id", b"context_id", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "delivered_by", b"delivered_by", "description", b"description", "erased", b"erased", "expires_at", b"expires_at", "input", b"input", "input_hash", b"input_hash", "kind", b"kind", "message", b"message", "metadata", b"metadata", "node_id", b"node_id", "requested_by", b"requested_by", "run_id", b"run_id", "skill", b"skill", "state", b"state", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -23,21 +23,60 @@ _sym_db = _symbol_database.Default()
 
 
 from google.api import annotations_pb2 as google_dot_api_dot_annotations__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from waypost.v1 import options_pb2 as waypost_dot_v1_dot_options__pb2
+from waypost.v1 import tasks_pb2 as waypost_dot_v1_dot_tasks__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16waypost/v1/audit.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\"\x12\n\x10VerifyLogRequest\"E\n\x11VerifyLogResponse\x12\x0e\n\x06intact\x18\x01 \x01(\x08\x12\x0e\n\x06\x65vents\x18\x02 \x01(\x03\x12\x10\n\x08problems\x18\x03 \x03(\t2r\n\x0c\x41uditService\x12\x62\n\tVerifyLog\x12\x1c.waypost.v1.VerifyLogRequest\x1a\x1d.waypost.v1.VerifyLogResponse\"\x18\x82\xd3\xe4\x93\x02\x12\"\x10/v1/audit/verifyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16waypost/v1/audit.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waypost/v1/options.proto\x1a\x16waypost/v1/tasks.proto\"\xfc\x01\n\x12SearchAuditRequest\x12\x0e\n\x06\x63\x61ller\x18\x01 \x01(\t\x12\x10\n\x08receiver\x18\x02 \x01(\t\x12\x10\n\x08\x65nd_user\x18\x03 \x01(\t\x12\x0f\n\x07task_id\x18\x04 \x01(\t\x12$\n\x05state\x18\x05 \x01(\x0e\x32\x15.waypost.v1.TaskState\x12)\n\x05since\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x08 \x01(\x05\x12\x12\n\npage_token\x18\t \x01(\t\"X\n\x13SearchAuditResponse\x12(\n\x07records\x18\x01 \x03(\x0b\x32\x17.waypost.v1.AuditRecord\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xec\x03\n\x0b\x41uditRecord\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x02 \x01(\t\x12\x10\n\x08receiver\x18\x03 \x01(\t\x12\r\n\x05skill\x18\x04 \x01(\t\x12\x10\n\x08\x65nd_user\x18\x05 \x01(\t\x12\x0e\n\x06scopes\x18\x06 \x03(\t\x12\x16\n\x0eparent_task_id\x18\x07 \x01(\t\x12\x0f\n\x07node_id\x18\x08 \x01(\t\x12\x14\n\x0c\x66low_version\x18\t \x01(\x03\x12\x12\n\ncontext_id\x18\n \x01(\t\x12\x13\n\x0b\x61pproval_id\x18\x0b \x01(\t\x12$\n\x05state\x18\x0c \x01(\x0e\x32\x15.waypost.v1.TaskState\x12\'\n\x06states\x18\r \x03(\x0b\x32\x17.waypost.v1.StateChange\x12.\n\ncreated_at\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x17\n\x0freported_tokens\x18\x10 \x01(\x03\x12\x12\n\ninput_hash\x18\x11 \x01(\t\x12\x13\n\x0boutput_hash\x18\x12 \x01(\t\x12\x0e\n\x06\x65rased\x18\x13 \x01(\x08\x12\x10\n\x08problems\x18\x14 \x03(\t\"\x82\x01\n\x0bStateChange\x12$\n\x05state\x18\x01 \x01(\x0e\x32\x15.waypost.v1.TaskState\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06reason\x18\x04 \x01(\t\"\xc5\x01\n\x18SearchAuditEventsRequest\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12)\n\x05since\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpage_size\x18\x06 \x01(\x05\x12\x12\n\npage_token\x18\x07 \x01(\t\"\\\n\x19SearchAuditEventsResponse\x12&\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x16.waypost.v1.AuditEvent\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xa6\x01\n\nAuditEvent\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x03\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x04 \x01(\t\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x06\x64\x65tail\x18\x06 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x14\n\x0cpayload_hash\x18\x07 \x01(\t\"\x16\n\x14\x43heckpointLogRequest\"\\\n\x15\x43heckpointLogResponse\x12.\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x19.waypost.v1.LogCheckpoint\x12\x13\n\x0bpublic_keys\x18\x02 \x03(\t\"\xa4\x01\n\rLogCheckpoint\x12\x0e\n\x06writer\x18\x01 \x01(\x03\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x03\x12\x0f\n\x07through\x18\x03 \x01(\x03\x12\x0c\n\x04head\x18\x04 \x01(\x0c\x12\x0c\n\x04root\x18\x05 \x01(\x0c\x12\x11\n\tsigned_at\x18\x06 \x01(\x03\x12\x11\n\twitnessed\x18\x07 \x01(\x08\x12\x0e\n\x06key_id\x18\x08 \x01(\t\x12\x11\n\tsignature\x18\t \x01(\x0c\"W\n\x10VerifyLogRequest\x12.\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x19.waypost.v1.LogCheckpoint\x12\x13\n\x0bpublic_keys\x18\x02 \x03(\t\"\xb4\x01\n\x11VerifyLogResponse\x12\x0e\n\x06intact\x18\x01 \x01(\x08\x12\x0e\n\x06\x65vents\x18\x02 \x01(\x03\x12\x10\n\x08problems\x18\x03 \x03(\t\x12\x17\n\x0funsigned_events\x18\x04 \x01(\x03\x12\x1a\n\x12unwitnessed_events\x18\x05 \x01(\x03\x12\r\n\x05tasks\x18\x06 \x01(\x03\x12\x14\n\x0ctrusted_keys\x18\x07 \x03(\t\x12\x13\n\x0bkeys_pinned\x18\x08 \x01(\x08\"6\n\x11\x45xportCaseRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x10\n\x08payloads\x18\x02 \x01(\x08\"*\n\x12\x45xportCaseResponse\x12\x14\n\x06\x62undle\x18\x01 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x32\xf2\x04\n\x0c\x41uditService\x12l\n\x0bSearchAudit\x12\x1e.waypost.v1.SearchAuditRequest\x1a\x1f.waypost.v1.SearchAuditResponse\"\x1c\xba\xe1\x18\x07\x61uditor\x82\xd3\xe4\x93\x02\x0b\x12\t/v1/audit\x12\x85\x01\n\x11SearchAuditEvents\x12$.waypost.v1.SearchAuditEventsRequest\x1a%.waypost.v1.SearchAuditEventsResponse\"#\xba\xe1\x18\x07\x61uditor\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/audit/events\x12}\n\rCheckpointLog\x12 .waypost.v1.CheckpointLogRequest\x1a!.waypost.v1.CheckpointLogResponse\"\'\xba\xe1\x18\x07\x61uditor\x82\xd3\xe4\x93\x02\x16\"\x14/v1/audit/checkpoint\x12p\n\tVerifyLog\x12\x1c.waypost.v1.VerifyLogRequest\x1a\x1d.waypost.v1.VerifyLogResponse\"&\xba\xe1\x18\x07\x61uditor\x82\xd3\xe4\x93\x02\x15\"\x10/v1/audit/verify:\x01*\x12{\n\nExportCase\x12\x1d.waypost.v1.ExportCaseRequest\x1a\x1e.waypost.v1.ExportCaseResponse\".\xba\xe1\x18\x07\x61uditor\x82\xd3\xe4\x93\x02\x1d\"\x10/v1/audit/export:\x01*b\x06\x62undleb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'waypost.v1.audit_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_AUDITEVENT'].fields_by_name['detail']._loaded_options = None
+  _globals['_AUDITEVENT'].fields_by_name['detail']._serialized_options = b'\350\340\030\001'
+  _globals['_EXPORTCASERESPONSE'].fields_by_name['bundle']._loaded_options = None
+  _globals['_EXPORTCASERESPONSE'].fields_by_name['bundle']._serialized_options = b'\350\340\030\001'
+  _globals['_AUDITSERVICE'].methods_by_name['SearchAudit']._loaded_options = None
+  _globals['_AUDITSERVICE'].methods_by_name['SearchAudit']._serialized_options = b'\272\341\030\007auditor\202\323\344\223\002\013\022\t/v1/audit'
+  _globals['_AUDITSERVICE'].methods_by_name['SearchAuditEvents']._loaded_options = None
+  _globals['_AUDITSERVICE'].methods_by_name['SearchAuditEvents']._serialized_options = b'\272\341\030\007auditor\202\323\344\223\002\022\022\020/v1/audit/events'
+  _globals['_AUDITSERVICE'].methods_by_name['CheckpointLog']._loaded_options = None
+  _globals['_AUDITSERVICE'].methods_by_name['CheckpointLog']._serialized_options = b'\272\341\030\007auditor\202\323\344\223\002\026\"\024/v1/audit/checkpoint'
   _globals['_AUDITSERVICE'].methods_by_name['VerifyLog']._loaded_options = None
-  _globals['_AUDITSERVICE'].methods_by_name['VerifyLog']._serialized_options = b'\202\323\344\223\002\022\"\020/v1/audit/verify'
-  _globals['_VERIFYLOGREQUEST']._serialized_start=68
-  _globals['_VERIFYLOGREQUEST']._serialized_end=86
-  _globals['_VERIFYLOGRESPONSE']._serialized_start=88
-  _globals['_VERIFYLOGRESPONSE']._serialized_end=157
-  _globals['_AUDITSERVICE']._serialized_start=159
-  _globals['_AUDITSERVICE']._serialized_end=273
+  _globals['_AUDITSERVICE'].methods_by_name['VerifyLog']._serialized_options = b'\272\341\030\007auditor\202\323\344\223\002\025\"\020/v1/audit/verify:\001*'
+  _globals['_AUDITSERVICE'].methods_by_name['ExportCase']._loaded_options = None
+  _globals['_AUDITSERVICE'].methods_by_name['ExportCase']._serialized_options = b'\272\341\030\007auditor\202\323\344\223\002\035\"\020/v1/audit/export:\001*b\006bundle'
+  _globals['_SEARCHAUDITREQUEST']._serialized_start=152
+  _globals['_SEARCHAUDITREQUEST']._serialized_end=404
+  _globals['_SEARCHAUDITRESPONSE']._serialized_start=406
+  _globals['_SEARCHAUDITRESPONSE']._serialized_end=494
+  _globals['_AUDITRECORD']._serialized_start=497
+  _globals['_AUDITRECORD']._serialized_end=989
+  _globals['_STATECHANGE']._serialized_start=992
+  _globals['_STATECHANGE']._serialized_end=1122
+  _globals['_SEARCHAUDITEVENTSREQUEST']._serialized_start=1125
+  _globals['_SEARCHAUDITEVENTSREQUEST']._serialized_end=1322
+  _globals['_SEARCHAUDITEVENTSRESPONSE']._serialized_start=1324
+  _globals['_SEARCHAUDITEVENTSRESPONSE']._serialized_end=1416
+  _globals['_AUDITEVENT']._serialized_start=1419
+  _globals['_AUDITEVENT']._serialized_end=1585
+  _globals['_CHECKPOINTLOGREQUEST']._serialized_start=1587
+  _globals['_CHECKPOINTLOGREQUEST']._serialized_end=1609
+  _globals['_CHECKPOINTLOGRESPONSE']._serialized_start=1611
+  _globals['_CHECKPOINTLOGRESPONSE']._serialized_end=1703
+  _globals['_LOGCHECKPOINT']._serialized_start=1706
+  _globals['_LOGCHECKPOINT']._serialized_end=1870
+  _globals['_VERIFYLOGREQUEST']._serialized_start=1872
+  _globals['_VERIFYLOGREQUEST']._serialized_end=1959
+  _globals['_VERIFYLOGRESPONSE']._serialized_start=1962
+  _globals['_VERIFYLOGRESPONSE']._serialized_end=2142
+  _globals['_EXPORTCASEREQUEST']._serialized_start=2144
+  _globals['_EXPORTCASEREQUEST']._serialized_end=2198
+  _globals['_EXPORTCASERESPONSE']._serialized_start=2200
+  _globals['_EXPORTCASERESPONSE']._serialized_end=2242
+  _globals['_AUDITSERVICE']._serialized_start=2245
+  _globals['_AUDITSERVICE']._serialized_end=2871
 # @@protoc_insertion_point(module_scope)

@@ -35,10 +35,30 @@ class AuditServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.SearchAudit = channel.unary_unary(
+                '/waypost.v1.AuditService/SearchAudit',
+                request_serializer=waypost_dot_v1_dot_audit__pb2.SearchAuditRequest.SerializeToString,
+                response_deserializer=waypost_dot_v1_dot_audit__pb2.SearchAuditResponse.FromString,
+                _registered_method=True)
+        self.SearchAuditEvents = channel.unary_unary(
+                '/waypost.v1.AuditService/SearchAuditEvents',
+                request_serializer=waypost_dot_v1_dot_audit__pb2.SearchAuditEventsRequest.SerializeToString,
+                response_deserializer=waypost_dot_v1_dot_audit__pb2.SearchAuditEventsResponse.FromString,
+                _registered_method=True)
+        self.CheckpointLog = channel.unary_unary(
+                '/waypost.v1.AuditService/CheckpointLog',
+                request_serializer=waypost_dot_v1_dot_audit__pb2.CheckpointLogRequest.SerializeToString,
+                response_deserializer=waypost_dot_v1_dot_audit__pb2.CheckpointLogResponse.FromString,
+                _registered_method=True)
         self.VerifyLog = channel.unary_unary(
                 '/waypost.v1.AuditService/VerifyLog',
                 request_serializer=waypost_dot_v1_dot_audit__pb2.VerifyLogRequest.SerializeToString,
                 response_deserializer=waypost_dot_v1_dot_audit__pb2.VerifyLogResponse.FromString,
+                _registered_method=True)
+        self.ExportCase = channel.unary_unary(
+                '/waypost.v1.AuditService/ExportCase',
+                request_serializer=waypost_dot_v1_dot_audit__pb2.ExportCaseRequest.SerializeToString,
+                response_deserializer=waypost_dot_v1_dot_audit__pb2.ExportCaseResponse.FromString,
                 _registered_method=True)
 
 
@@ -46,8 +66,36 @@ class AuditServiceServicer:
     """The event log, in which each record is hash-chained to the one that its writer stored before.
     """
 
+    def SearchAudit(self, request, context):
+        """Finds tasks, runs and tool calls, the last submitted first. A page may be empty and still have a next.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SearchAuditEvents(self, request, context):
+        """Finds the log's other events, newest first. A page may be empty and still have a next.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckpointLog(self, request, context):
+        """Signs all that is not yet signed, and returns each writer's last checkpoint, to be kept elsewhere.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def VerifyLog(self, request, context):
-        """Reads the whole log and reports the first edited, missing or reordered record of each writer.
+        """Reads the whole log, and holds it against its hashes, its checkpoints and the tasks' rows.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportCase(self, request, context):
+        """Makes a bundle of a task, its ancestors and its descendants that verifies offline. The export is logged.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -56,10 +104,30 @@ class AuditServiceServicer:
 
 def add_AuditServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'SearchAudit': grpc.unary_unary_rpc_method_handler(
+                    servicer.SearchAudit,
+                    request_deserializer=waypost_dot_v1_dot_audit__pb2.SearchAuditRequest.FromString,
+                    response_serializer=waypost_dot_v1_dot_audit__pb2.SearchAuditResponse.SerializeToString,
+            ),
+            'SearchAuditEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.SearchAuditEvents,
+                    request_deserializer=waypost_dot_v1_dot_audit__pb2.SearchAuditEventsRequest.FromString,
+                    response_serializer=waypost_dot_v1_dot_audit__pb2.SearchAuditEventsResponse.SerializeToString,
+            ),
+            'CheckpointLog': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckpointLog,
+                    request_deserializer=waypost_dot_v1_dot_audit__pb2.CheckpointLogRequest.FromString,
+                    response_serializer=waypost_dot_v1_dot_audit__pb2.CheckpointLogResponse.SerializeToString,
+            ),
             'VerifyLog': grpc.unary_unary_rpc_method_handler(
                     servicer.VerifyLog,
                     request_deserializer=waypost_dot_v1_dot_audit__pb2.VerifyLogRequest.FromString,
                     response_serializer=waypost_dot_v1_dot_audit__pb2.VerifyLogResponse.SerializeToString,
+            ),
+            'ExportCase': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExportCase,
+                    request_deserializer=waypost_dot_v1_dot_audit__pb2.ExportCaseRequest.FromString,
+                    response_serializer=waypost_dot_v1_dot_audit__pb2.ExportCaseResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -72,6 +140,87 @@ def add_AuditServiceServicer_to_server(servicer, server):
 class AuditService:
     """The event log, in which each record is hash-chained to the one that its writer stored before.
     """
+
+    @staticmethod
+    def SearchAudit(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/waypost.v1.AuditService/SearchAudit',
+            waypost_dot_v1_dot_audit__pb2.SearchAuditRequest.SerializeToString,
+            waypost_dot_v1_dot_audit__pb2.SearchAuditResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchAuditEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/waypost.v1.AuditService/SearchAuditEvents',
+            waypost_dot_v1_dot_audit__pb2.SearchAuditEventsRequest.SerializeToString,
+            waypost_dot_v1_dot_audit__pb2.SearchAuditEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckpointLog(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/waypost.v1.AuditService/CheckpointLog',
+            waypost_dot_v1_dot_audit__pb2.CheckpointLogRequest.SerializeToString,
+            waypost_dot_v1_dot_audit__pb2.CheckpointLogResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def VerifyLog(request,
@@ -90,6 +239,33 @@ class AuditService:
             '/waypost.v1.AuditService/VerifyLog',
             waypost_dot_v1_dot_audit__pb2.VerifyLogRequest.SerializeToString,
             waypost_dot_v1_dot_audit__pb2.VerifyLogResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportCase(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/waypost.v1.AuditService/ExportCase',
+            waypost_dot_v1_dot_audit__pb2.ExportCaseRequest.SerializeToString,
+            waypost_dot_v1_dot_audit__pb2.ExportCaseResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -705,10 +705,13 @@ class ReplayFlowResponse(_message.Message):
     REPLAYED_FIELD_NUMBER: _builtins.int
     LEFT_OUT_FIELD_NUMBER: _builtins.int
     CHANGED_RUNS_FIELD_NUMBER: _builtins.int
+    ERASED_FIELD_NUMBER: _builtins.int
     replayed: _builtins.int
     """How many runs were replayed."""
     left_out: _builtins.int
     """How many were left out, because they were cancelled or ran out of time or tokens."""
+    erased: _builtins.int
+    """How many more could not be replayed, because retention has erased their traces."""
     @_builtins.property
     def changed_runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___ChangedRun]:
         """Those that would have gone otherwise, newest first."""
@@ -719,10 +722,11 @@ class ReplayFlowResponse(_message.Message):
         replayed: _builtins.int = ...,
         left_out: _builtins.int = ...,
         changed_runs: _abc.Iterable[Global___ChangedRun] | None = ...,
+        erased: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed_runs", b"changed_runs", "left_out", b"left_out", "replayed", b"replayed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed_runs", b"changed_runs", "erased", b"erased", "left_out", b"left_out", "replayed", b"replayed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

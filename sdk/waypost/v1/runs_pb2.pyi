@@ -128,6 +128,7 @@ class Run(_message.Message):
     UPDATED_AT_FIELD_NUMBER: _builtins.int
     DEADLINE_FIELD_NUMBER: _builtins.int
     CONTINUED_BY_FIELD_NUMBER: _builtins.int
+    ERASED_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Its id, which is its task's."""
     flow_id: _builtins.str
@@ -154,6 +155,8 @@ class Run(_message.Message):
     """The number of its latest event."""
     continued_by: _builtins.str
     """For a failed run, the run that goes on from it, if an operator has retried or skipped a node."""
+    erased: _builtins.bool
+    """Retention has erased its input, result and trace."""
     @_builtins.property
     def error(self) -> _errors_pb2.Error:
         """Why it did not complete."""
@@ -195,10 +198,11 @@ class Run(_message.Message):
         updated_at: _timestamp_pb2.Timestamp | None = ...,
         deadline: _timestamp_pb2.Timestamp | None = ...,
         continued_by: _builtins.str = ...,
+        erased: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "deadline", b"deadline", "error", b"error", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_id", b"context_id", "continued_by", b"continued_by", "created_at", b"created_at", "deadline", b"deadline", "error", b"error", "flow_id", b"flow_id", "input", b"input", "last_event", b"last_event", "node_trace", b"node_trace", "reported_tokens", b"reported_tokens", "result", b"result", "run_id", b"run_id", "state", b"state", "stopped_by", b"stopped_by", "submitted_by", b"submitted_by", "token_budget", b"token_budget", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_id", b"context_id", "continued_by", b"continued_by", "created_at", b"created_at", "deadline", b"deadline", "erased", b"erased", "error", b"error", "flow_id", b"flow_id", "input", b"input", "last_event", b"last_event", "node_trace", b"node_trace", "reported_tokens", b"reported_tokens", "result", b"result", "run_id", b"run_id", "state", b"state", "stopped_by", b"stopped_by", "submitted_by", b"submitted_by", "token_budget", b"token_budget", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

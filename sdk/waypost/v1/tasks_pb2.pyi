@@ -210,6 +210,7 @@ class Task(_message.Message):
     OUTPUT_VERSION_FIELD_NUMBER: _builtins.int
     INPUT_HASH_FIELD_NUMBER: _builtins.int
     OUTPUT_HASH_FIELD_NUMBER: _builtins.int
+    ERASED_FIELD_NUMBER: _builtins.int
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     SKILL_FIELD_NUMBER: _builtins.int
     SCHEMA_ID_FIELD_NUMBER: _builtins.int
@@ -254,6 +255,8 @@ class Task(_message.Message):
     """SHA-256 of the delivered input in hex, if its intent records hashes."""
     output_hash: _builtins.str
     """SHA-256 of the output in hex, if its intent records hashes."""
+    erased: _builtins.bool
+    """Retention has erased its input, output, messages, artifacts, metadata and error's text."""
     conversation_id: _builtins.str
     """Groups related tasks. It is A2A's contextId."""
     skill: _builtins.str
@@ -334,6 +337,7 @@ class Task(_message.Message):
         output_version: _builtins.int = ...,
         input_hash: _builtins.str = ...,
         output_hash: _builtins.str = ...,
+        erased: _builtins.bool = ...,
         conversation_id: _builtins.str = ...,
         skill: _builtins.str = ...,
         schema_id: _builtins.str = ...,
@@ -349,7 +353,7 @@ class Task(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "deadline", b"deadline", "error", b"error", "status_message", b"status_message", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "approval_id", b"approval_id", "artifacts", b"artifacts", "attempt", b"attempt", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "created_at", b"created_at", "deadline", b"deadline", "end_user", b"end_user", "error", b"error", "input", b"input", "input_hash", b"input_hash", "intent", b"intent", "last_event", b"last_event", "max_attempts", b"max_attempts", "messages", b"messages", "metadata", b"metadata", "node_id", b"node_id", "output", b"output", "output_hash", b"output_hash", "output_version", b"output_version", "parent_task_id", b"parent_task_id", "reported_tokens", b"reported_tokens", "result_form", b"result_form", "schema_id", b"schema_id", "scopes", b"scopes", "skill", b"skill", "state", b"state", "status_message", b"status_message", "submitted_by", b"submitted_by", "task_id", b"task_id", "token_budget", b"token_budget", "updated_at", b"updated_at", "waits_for", b"waits_for"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "approval_id", b"approval_id", "artifacts", b"artifacts", "attempt", b"attempt", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "created_at", b"created_at", "deadline", b"deadline", "end_user", b"end_user", "erased", b"erased", "error", b"error", "input", b"input", "input_hash", b"input_hash", "intent", b"intent", "last_event", b"last_event", "max_attempts", b"max_attempts", "messages", b"messages", "metadata", b"metadata", "node_id", b"node_id", "output", b"output", "output_hash", b"output_hash", "output_version", b"output_version", "parent_task_id", b"parent_task_id", "reported_tokens", b"reported_tokens", "result_form", b"result_form", "schema_id", b"schema_id", "scopes", b"scopes", "skill", b"skill", "state", b"state", "status_message", b"status_message", "submitted_by", b"submitted_by", "task_id", b"task_id", "token_budget", b"token_budget", "updated_at", b"updated_at", "waits_for", b"waits_for"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -376,6 +380,7 @@ class TaskEvent(_message.Message):
     RETRY_AT_FIELD_NUMBER: _builtins.int
     INPUT_FIELD_NUMBER: _builtins.int
     RESULT_FORM_FIELD_NUMBER: _builtins.int
+    ERASED_FIELD_NUMBER: _builtins.int
     CUSTOM_FIELD_NUMBER: _builtins.int
     NODE_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
@@ -398,6 +403,8 @@ class TaskEvent(_message.Message):
     """The task's input, in its first event."""
     result_form: Global___ResultForm.ValueType
     """Where the result is, on completion."""
+    erased: _builtins.bool
+    """Retention has erased what came with it."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp:
         """When it happened."""
@@ -444,12 +451,13 @@ class TaskEvent(_message.Message):
         retry_at: _timestamp_pb2.Timestamp | None = ...,
         input: _builtins.bytes = ...,
         result_form: Global___ResultForm.ValueType = ...,
+        erased: _builtins.bool = ...,
         custom: Global___CustomEvent | None = ...,
         node: _nodes_pb2.NodeTrace | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "created_at", b"created_at", "custom", b"custom", "error", b"error", "message", b"message", "node", b"node", "retry_at", b"retry_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "attempt", b"attempt", "chunk", b"chunk", "context_version", b"context_version", "created_at", b"created_at", "custom", b"custom", "error", b"error", "input", b"input", "kind", b"kind", "message", b"message", "node", b"node", "number", b"number", "output", b"output", "result_form", b"result_form", "retry_at", b"retry_at", "state", b"state", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "attempt", b"attempt", "chunk", b"chunk", "context_version", b"context_version", "created_at", b"created_at", "custom", b"custom", "erased", b"erased", "error", b"error", "input", b"input", "kind", b"kind", "message", b"message", "node", b"node", "number", b"number", "output", b"output", "result_form", b"result_form", "retry_at", b"retry_at", "state", b"state", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

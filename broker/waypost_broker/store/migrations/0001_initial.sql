@@ -27,9 +27,25 @@ CREATE TABLE events (
     position BIGINT NOT NULL,
     payload_hash BYTEA NOT NULL,
     hash BYTEA NOT NULL,
+    salt BYTEA NOT NULL,
     PRIMARY KEY (writer, position)
 );
 CREATE UNIQUE INDEX events_by_subject ON events (subject, tenant, number);
+-- Tasks are searched by their rows. Context writes are kept apart, so that they do not bury rarer events.
+CREATE INDEX events_by_time ON events (tenant, (kind = 'written'), at, writer, position) WHERE agent_type = '';
+
+CREATE TABLE log_checkpoints (
+    writer BIGINT NOT NULL,
+    after BIGINT NOT NULL,
+    through BIGINT NOT NULL,
+    head BYTEA NOT NULL,
+    root BYTEA NOT NULL,
+    signed_at BIGINT NOT NULL,
+    witnessed BIGINT NOT NULL,
+    key_id TEXT NOT NULL,
+    signature BYTEA NOT NULL,
+    PRIMARY KEY (writer, after)
+);
 
 CREATE TABLE receipts (
     key TEXT COLLATE "C" NOT NULL,
@@ -240,6 +256,7 @@ CREATE TABLE tasks (
     time_left BIGINT NOT NULL,
     approval_id TEXT NOT NULL,
     approved BIGINT NOT NULL,
+    erased BIGINT NOT NULL,
     retries TEXT NOT NULL,
     end_user TEXT NOT NULL,
     scopes TEXT NOT NULL,
@@ -261,6 +278,8 @@ CREATE INDEX tasks_to_recall ON tasks (task_id) WHERE offspring = 2;
 CREATE INDEX tasks_waiting ON tasks (tenant, awaiting, task_id)
     WHERE awaiting <> '' AND state IN ('submitted', 'input-required');
 CREATE INDEX tasks_to_wake_for ON tasks (task_id) WHERE awaited = 2;
+CREATE INDEX tasks_to_erase ON tasks (updated_at, task_id)
+    WHERE state IN ('completed', 'failed', 'canceled', 'rejected') AND erased < 2;
 CREATE INDEX tasks_runs ON tasks (tenant, task_id) WHERE flow_version > 0;
 
 CREATE TABLE checkpoints (

@@ -1,0 +1,177 @@
+"""One check of the whole log against its hashes, its checkpoints and the tasks' rows."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+
+from waypost import _merkle
+from waypost.keys import PublicKey
+from waypost.v1 import audit_pb2 as pb
+from waypost_broker.audit import history
+from waypost_broker.audit.notary import CHECKPOINT_RECORDS, statement
+from waypost_broker.store import chain
+from waypost_broker.store.rows import Event, LogCheckpointRow, TaskRow
+from waypost_broker.store.store import Store
+
+_MAX_PROBLEMS = 100
+_TASKS_AT_ONCE = 200
+
+
+class Verification:
+    """The chain is shared, so a break in it is everyone's concern. All else is told only to its tenant."""
+
+    def __init__(
+        self,
+        store: Store,
+        tenant: str | None = None,
+        keys: Iterable[PublicKey] = (),
+        saved: Sequence[LogCheckpointRow] = (),
+    ) -> None:
+        """With no `tenant`, it covers them all. `saved` are checkpoints from outside the database."""
+        self._store = store
+        self._tenant = tenant
+        self._keys = {key.key_id: key for key in keys}
+        self._saved = saved
+        self._report = pb.VerifyLogResponse(trusted_keys=self._keys)
+
+    def add_problem(self, problem: str) -> None:
+        problems = self._report.problems
+        if len(problems) < _MAX_PROBLEMS and problem not in problems:
+            problems.append(problem)
+
+    async def run(self) -> pb.VerifyLogResponse:
+        writers, after = {checkpoint.writer for checkpoint in self._saved}, -(2**63)
+        while (after := (await self._store.fetch("next_log_writer", after=after))[0][0]) is not None:
+            writers.add(after)
+        # Writers are numbered with no gaps, and removing all trace of one would hide its whole chain.
+        for writer in sorted({*writers, *range(1, len(writers) + 1)}):
+            await self._check_writer(writer)
+        if self._tenant:
+            await self._check_tasks(self._tenant)
+        else:
+            tenant = ""
+            while tenant := (await self._store.fetch("next_task_tenant", after=tenant))[0][0]:
+                await self._check_tasks(tenant)
+        self._report.intact = not self._report.problems
+        return self._report
+
+    def _fault(self, writer: int, position: int, problem: str) -> None:
+        self.add_problem(f"writer {writer}, position {position}: {problem}")
+
+    async def _check_writer(self, writer: int) -> None:
+        [(end, end_hash, first, last, signed)] = await self._store.fetch("log_extent", writer=writer)
+        if end is None:
+            self.add_problem(f"writer {writer}: the record of where its log ends is missing")
+            end = last
+        if first < 1 or last > end:
+            self._fault(writer, first if first < 1 else last, "the record is outside its writer's chain")
+        waiting = [checkpoint for checkpoint in self._saved if checkpoint.writer == writer]
+        stored: list[LogCheckpointRow] = []
+        hashes = {0: b""}
+        position = covered = 0
+        while events := await self._store.rows(Event, "log_page", writer=writer, after=position, through=end):
+            after, position = position, events[-1].position
+            self._check_links(events, after, hashes)
+            await self._check_beside(events, after)
+            # Those signed since the start are left out: one of them could begin on a page already read.
+            span = {"writer": writer, "after": after, "through": min(position, signed)}
+            for checkpoint in await self._store.rows(LogCheckpointRow, "log_checkpoint_page", **span):
+                if checkpoint.after != covered:
+                    self._fault(writer, covered + 1, "the checkpoint that starts here is missing")
+                covered = checkpoint.through
+                stored.append(checkpoint)
+            self._count(events, signed, stored)
+            for checkpoint in (*stored, *waiting):
+                if checkpoint.through <= position:
+                    self._check_checkpoint(checkpoint, hashes)
+            stored, waiting = ([c for c in each if c.through > position] for each in (stored, waiting))
+            hashes = {
+                place: digest for place, digest in hashes.items() if place > position - CHECKPOINT_RECORDS
+            }
+            await asyncio.sleep(0)
+        if end_hash is not None and (position, hashes[position]) != (end, end_hash):
+            self._fault(writer, position + 1, "the log does not end where its writer left it")
+        if (promised := max([signed, *(checkpoint.through for checkpoint in waiting)])) > position:
+            self._fault(
+                writer, position + 1, f"the log was cut here: a checkpoint covers it through {promised}"
+            )
+
+    def _check_links(self, events: Sequence[Event], after: int, hashes: dict[int, bytes]) -> None:
+        for event in events:
+            if event.position != after + 1:
+                self._fault(event.writer, after + 1, "the record is missing")
+            elif not _is_linked(hashes[after], event):
+                self._fault(event.writer, event.position, "the record does not match its hash")
+            elif self._concerns(event.tenant) and not _holds_its_payload(event):
+                self._fault(
+                    event.writer, event.position, f"the payload does not match its hash, in {event.subject}"
+                )
+            after = event.position
+            hashes[after] = event.hash
+
+    async def _check_beside(self, events: Sequence[Event], after: int) -> None:
+        """That each erased payload has a record of its erasure, and each task a row."""
+        writer = events[0].writer
+        span = {"writer": writer, "after": after, "through": events[-1].position}
+        if any(event.payload is None for event in events):
+            for position, tenant, subject in await self._store.fetch("unlawful_erasures", **span):
+                if self._concerns(tenant):
+                    self._fault(
+                        writer, position, f"the payload was removed with no record of it, in {subject}"
+                    )
+        for tenant, subject in await self._store.fetch("tasks_without_rows", **span):
+            if self._concerns(tenant):
+                self.add_problem(f"{subject}: its row is missing")
+
+    def _count(self, events: Sequence[Event], signed: int, checkpoints: Sequence[LogCheckpointRow]) -> None:
+        own = {event.position for event in events if self._concerns(event.tenant)}
+        self._report.events += len(own)
+        self._report.unsigned_events += sum(position > signed for position in own)
+        for checkpoint in checkpoints:
+            if not checkpoint.witnessed:
+                self._report.unwitnessed_events += len(own.intersection(_span(checkpoint)))
+
+    def _check_checkpoint(self, checkpoint: LogCheckpointRow, hashes: dict[int, bytes]) -> None:
+        writer, start = checkpoint.writer, checkpoint.after + 1
+        if not (key := self._keys.get(checkpoint.key_id)):
+            self.add_problem(
+                f"writer {writer}: the key {checkpoint.key_id} signed for it, and is not trusted"
+            )
+        elif not key.verify(checkpoint.signature, statement(checkpoint)):
+            self._fault(writer, start, "the checkpoint that starts here does not match its signature")
+            return
+        covered = [hashes.get(position, b"") for position in _span(checkpoint)]
+        if covered[-1:] != [checkpoint.head] or _merkle.Tree(covered).root != checkpoint.root:
+            self._fault(writer, start, f"the log from here to {checkpoint.through} is not what was signed")
+
+    async def _check_tasks(self, tenant: str) -> None:
+        store, after = self._store, ""
+        while rows := await store.rows(
+            TaskRow, "task_page", tenant=tenant, after=after, limit=_TASKS_AT_ONCE
+        ):
+            rows = history.affordable(rows)
+            after = rows[-1].task_id
+            events = await history.outlines(store, tenant, rows[0].task_id, after)
+            for row in rows:
+                for problem in (await history.examine(store, row, events.get(row.task_id, ())))[1]:
+                    self.add_problem(f"task/{row.task_id}: {problem}")
+            self._report.tasks += len(rows)
+            await asyncio.sleep(0)
+
+    def _concerns(self, tenant: str) -> bool:
+        return self._tenant is None or tenant == self._tenant
+
+
+def _span(checkpoint: LogCheckpointRow) -> range:
+    """Bounded, whatever a forged checkpoint claims."""
+    return range(checkpoint.after + 1, checkpoint.through + 1)[:CHECKPOINT_RECORDS]
+
+
+def _is_linked(previous: bytes, event: Event) -> bool:
+    # SQLite lets a column hold a value of any type.
+    return isinstance(previous, bytes) and event.hash == chain.link(previous, event)
+
+
+def _holds_its_payload(event: Event) -> bool:
+    payload = event.payload
+    return payload is None or (isinstance(payload, bytes) and sha256(payload).digest() == event.payload_hash)
