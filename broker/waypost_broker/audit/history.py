@@ -95,7 +95,7 @@ class History:
 
 
 async def outlines(store: Store, tenant: str, first: str, last: str) -> dict[str, list[Event]]:
-    """The events of a range of tasks, without payloads, by task."""
+    """The events of a range of up to 200 tasks, without payloads, by task."""
     events: dict[str, list[Event]] = {}
     for event in await store.rows(Event, "task_outlines", tenant=tenant, first=first, last=last):
         events.setdefault(event.subject.partition("/")[2], []).append(event)

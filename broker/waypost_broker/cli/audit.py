@@ -103,6 +103,8 @@ async def verify(
         request.checkpoints.extend(read_saved(file.read_bytes(), str(file)))
     verdict = await link.call(request, _LONGEST_VERIFICATION_SECONDS)
     out.record(verdict)
+    if verdict.unwitnessed_events and not out.as_json:
+        print_note("Some records were signed as found in the database. A crash leaves a few seconds of them.")
     if not verdict.keys_pinned and not out.as_json:
         print_note("The trusted keys came from the database. Give --key to trust only your own copy.")
     return bool(verdict.intact)

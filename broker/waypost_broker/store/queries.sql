@@ -59,10 +59,13 @@ SELECT min(tenant) FROM tasks WHERE tenant > :after
 SELECT {tasks} FROM tasks WHERE tenant = :tenant AND task_id > :after ORDER BY task_id LIMIT :limit
 
 -- name: task_outlines
+-- The constant limit tells PostgreSQL that the range is small.
 SELECT events.tenant, subject, number, kind, actor, at, NULL, detail, events.context_id, events.agent_type,
     events.owner, writer, position, payload_hash
-FROM tasks CROSS JOIN events WHERE tasks.tenant = :tenant AND task_id >= :first AND task_id <= :last
-AND subject IN ('task/' || task_id, 'task-erasure/' || task_id) AND events.tenant || '' = :tenant
+FROM (
+    SELECT task_id FROM tasks WHERE tenant = :tenant AND task_id >= :first AND task_id <= :last
+    ORDER BY task_id LIMIT 200
+) AS page CROSS JOIN events WHERE subject IN ('task/' || task_id, 'task-erasure/' || task_id) AND events.tenant || '' = :tenant
 ORDER BY number
 
 -- name: audit_task_floor
