@@ -194,6 +194,7 @@ def test_the_commands_save_a_case_and_tell_its_story_with_no_broker(broker, case
         f"{case.checker} gave #3 to {case.orders}, for {case.customer}, within #2, skill find",
         f"{case.supervisor} approved {case.approval}, for #4, input sha256:{paid}  fine for {case.order}",
         f"{case.payer} began #4, attempt 1, input sha256:{paid}",
+        "The run #1 completed",
         f"Trusted key: {key.key_id}, from {saved}",
     ):
         assert sentence in story

@@ -1,3 +1,4 @@
+import httpx
 import pytest
 
 from tests.audit.support import refund
@@ -56,6 +57,9 @@ async def test_a_case_is_erased_says_so_and_still_verifies(team):
     )
     events = await collect(admin.watch_task(case.lookup))
     assert ({event.erased for event in events}, events[-1].state) == ({True}, "completed")
+    headers = {"Authorization": f"Bearer {team.broker.admin_token}", "A2A-Version": "1.0"}
+    url = f"{team.broker.url}/a2a/{case.orders}/tasks/{case.lookup}"
+    assert "Retention has erased" in httpx.get(url, headers=headers, trust_env=False).text
     run = await admin.get_run(case.run)
     assert (run.erased, run.state, run.result, run.node_trace) == (True, "completed", None, ())
     replay = await admin.replay_flow(case.flow, version=1)

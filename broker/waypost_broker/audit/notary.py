@@ -46,7 +46,7 @@ class Notary:
             raise refusals[0]
 
     async def close(self) -> None:
-        with contextlib.suppress(Unavailable, OSError):
+        with contextlib.suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(_CLOSING_SECONDS):
                 await self.sign_due()
 
@@ -70,6 +70,8 @@ class Notary:
         witness, refusals = self._witness, []
         async with self._signing:
             slots = {slot.writer: slot for slot in await self._store.rows(Writer, "writers")}
+            if any(self._is_ahead_of_memory(slot) for slot in slots.values()):
+                await self._store.settle()
             for writer in sorted({*slots, *witness.written, *witness.checkpoints}):
                 end = max(witness.written.get(writer, ()), default=0)
                 if slot := slots.get(writer):
@@ -84,6 +86,12 @@ class Notary:
                     refusals.append(refusal)
             await witness.save()
         return refusals
+
+    def _is_ahead_of_memory(self, slot: Writer) -> bool:
+        """A read can see this node's own commit before the node has heard that it was stored."""
+        return slot.node == self._store.node and slot.position not in self._witness.written.get(
+            slot.writer, ()
+        )
 
     async def _sign_through(self, writer: int, end: int) -> None:
         while (after := await self._signed_through(writer)) < end:

@@ -6,9 +6,13 @@ import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
+import structlog
+
 from waypost import _log_format
 from waypost_broker.store.rows import Event, LogCheckpointRow
 from waypost_broker.store.store import Store
+
+log = structlog.get_logger()
 
 _MAX_UNSIGNED_HASHES = 2**20
 
@@ -47,16 +51,24 @@ class Witness:
 
     async def save(self) -> None:
         if (checkpoints := dict(self.checkpoints)) != self._saved:
-            await asyncio.to_thread(self._write, _log_format.write_checkpoints(checkpoints.values(), ()))
-            self._saved = checkpoints
+            try:
+                await asyncio.to_thread(self._write, _log_format.write_checkpoints(checkpoints.values(), ()))
+            except OSError as error:
+                log.warning("checkpoints_not_remembered", file=str(self.file), cause=error.strerror)
+            else:
+                self._saved = checkpoints
 
     def _write(self, document: bytes) -> None:
         draft = self.file.with_name(f"{self.file.name}.{secrets.token_hex(4)}")
-        with draft.open("wb") as file:
-            file.write(document)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.file)
+        draft.touch(0o600)
+        try:
+            with draft.open("wb") as file:
+                file.write(document)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self.file)
+        finally:
+            draft.unlink(missing_ok=True)
 
     def _note_written(self, events: Sequence[Event]) -> None:
         self._note_news(events)

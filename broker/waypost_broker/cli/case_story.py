@@ -9,15 +9,8 @@ from waypost_broker.cli.printing import print_words
 from waypost_broker.cli.wording import counted
 
 _NOT_TOLD = ("progress", "artifact", "checkpoint", "custom", "node")
-_DEEDS = {
-    "working": "began",
-    "completed": "completed",
-    "canceled": "canceled",
-    "rejected": "rejected",
-    "failed": "failed",
-    "input-required": "asked a question in",
-    "auth-required": "asked for an authorisation in",
-}
+_ENDINGS = ("completed", "failed", "canceled", "rejected")
+_PAUSES = {"input-required": "an answer", "auth-required": "an authorisation"}
 _SHOWN_CHARACTERS = 300
 
 
@@ -28,11 +21,19 @@ def print_story(case: Case) -> None:
     for record in openings:
         print_words(names[_task_of(record)], _task_of(record), record.receiver)
     print()
+    runs = {_task_of(record) for record in openings if record.detail.get("flow_version")}
+    latest: dict[str, CaseRecord] = {}
     for record in case.records:
-        if not (_task_of(record) and record.kind in _NOT_TOLD):
-            sentence = _about_task(record, names) if _task_of(record) else _about_other(record, names)
+        if not (task_id := _task_of(record)):
+            sentence = f"{record.actor} {_about_other(record, names)}"
+        elif record.kind in _NOT_TOLD:
+            continue
+        else:
+            sentence = _about_task(record, latest.get(task_id), names, task_id in runs)
+            latest[task_id] = record
+        if sentence:
             time = f"{record.created_at.isoformat(timespec='milliseconds').removesuffix('+00:00')}Z"
-            print_words(time, f"{record.actor} {sentence}", *_content(record))
+            print_words(time, sentence, *_content(record))
     print()
     exported = f"exported by {case.exported_by} at {case.exported_at:%Y-%m-%dT%H:%M:%SZ}"
     size = f"{counted(len(case.records), 'record')} of {counted(len(openings), 'task')}"
@@ -46,47 +47,52 @@ def _task_of(record: CaseRecord) -> str:
     return name if kind == "task" else ""
 
 
-def _about_task(record: CaseRecord, names: dict[str, str]) -> str:
-    detail, name = record.detail, names[_task_of(record)]
-    if record.number == 1:
-        parent = names.get(detail.get("parent_id", ""))
-        deed = f"gave {name} to {record.receiver}"
+def _about_task(record: CaseRecord, before: CaseRecord | None, names: dict[str, str], is_run: bool) -> str:
+    """Empty for what an approval's records or a run's nodes tell better."""
+    detail, name, actor = record.detail, names[_task_of(record)], record.actor
+    hashes = [("input", _short(detail.get("input_hash"))), ("output", _short(detail.get("output_hash")))]
+    if not before:
         facts = [
             ("for", detail.get("end_user")),
-            ("on behalf of", record.caller != record.actor and record.caller),
-            ("within", parent),
-            ("as node", detail.get("node_id")),
+            ("as", record.caller != actor and record.caller),
+            ("within", names.get(detail.get("parent_id", ""))),
+            ("node", detail.get("node_id")),
             ("flow version", detail.get("flow_version")),
             ("skill", detail.get("skill")),
             ("scopes", " ".join(detail.get("scopes", ()))),
             ("context", record.context_id),
         ]
-    elif approval_id := detail.get("approval_id"):
-        deed, facts = f"had {name} held", [("for", approval_id)]
-    else:
-        deed = f"{_DEEDS[record.kind]} {name}" if record.kind in _DEEDS else f"put {name} back in the queue"
-        facts = [
-            ("attempt", record.kind == "working" and detail.get("attempt")),
-            ("reason", detail.get("reason")),
-        ]
-    facts += [("input", _short(detail.get("input_hash"))), ("output", _short(detail.get("output_hash")))]
-    if record.kind in ("completed", "failed", "canceled", "rejected"):
-        facts.append(("reported tokens", detail.get("tokens")))
-    return _joined(deed, facts)
+        return _joined(f"{actor} gave {name} to {record.receiver}", [*facts, *hashes])
+    facts = [("reason", detail.get("reason")), *hashes]
+    if record.kind in _ENDINGS:
+        # A run's actor is whoever ended its last node.
+        by_itself = is_run and record.kind in ("completed", "failed")
+        deed = f"The run {name} {record.kind}" if by_itself else f"{actor} {record.kind} {name}"
+        return _joined(deed, [*facts, ("reported tokens", detail.get("tokens"))])
+    if is_run or "approval_id" in detail or "approval_id" in before.detail:
+        return ""
+    if record.kind == "working":
+        return _joined(f"{actor} began {name}", [("attempt", detail.get("attempt")), *facts])
+    if record.kind in _PAUSES:
+        return f"{actor} asked for {_PAUSES[record.kind]} in {name}"
+    deed = f"answered {name}" if before.kind in _PAUSES else f"put {name} back in the queue"
+    return _joined(f"{actor} {deed}", facts)
 
 
 def _about_other(record: CaseRecord, names: dict[str, str]) -> str:
     (kind, _, name), detail = record.subject.partition("/"), dict(record.detail)
     task = names.get(detail.pop("task_id", "") or name.partition("/")[0], "")
     if kind == "approval":
-        verbs = {"pending": "asked for", "void": "voided"}
+        verbs = {"pending": "asked for the approval", "void": "voided"}
         deed = f"{verbs.get(record.kind, record.kind)} {name}"
         return _joined(deed, [("for", task), ("input", _short(detail.get("input_hash")))])
     if kind == "context":
         return _joined(f"wrote version {record.number} of {name}", [("in", task)])
     if record.kind == "erased":
         return f"erased the content of {task if kind == 'task-erasure' else name}"
-    return _joined(f"recorded {record.kind}", [("in", task), *detail.items()])
+    return _joined(
+        f"recorded {record.kind}", [("in", task), ("about", name.partition("/")[2]), *detail.items()]
+    )
 
 
 def _joined(deed: str, facts: Sequence[tuple[str, object]]) -> str:
