@@ -1,4 +1,6 @@
 import asyncio
+import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -11,13 +13,15 @@ from tests.tasks.support import until
 from tests.trust.wire import sql
 from waypost import errors, generate_key
 from waypost.audit import verify_bundle
-from waypost.v1.audit_pb2 import ExportCaseRequest
+from waypost.v1.audit_pb2 import ExportCaseRequest, VerifyLogRequest
 from waypost_broker import clock
+from waypost_broker.agents import keys
 from waypost_broker.audit.export import CaseExport
 from waypost_broker.audit.notary import CHECKPOINT_RECORDS, Notary
+from waypost_broker.audit.service import AuditService
 from waypost_broker.audit.verification import Verification
 from waypost_broker.audit.witness import Witness
-from waypost_broker.gate.call import ADMIN, Caller
+from waypost_broker.gate.call import ADMIN, BROKER, Caller
 from waypost_broker.store.change import Change
 from waypost_broker.store.rows import Event, TaskRow
 from waypost_broker.tasks.machine import Step, new_id
@@ -39,7 +43,11 @@ async def node(open_store, new_database, tmp_path):
     url = new_database()
     store = await open_store(url)
     return SimpleNamespace(
-        store=store, notary=notary_of(store, tmp_path), database_url=url, data_dir=tmp_path
+        store=store,
+        notary=notary_of(store, tmp_path),
+        database_url=url,
+        data_dir=tmp_path,
+        reopen=lambda: open_store(url),
     )
 
 
@@ -70,6 +78,38 @@ async def test_a_restarted_node_still_refuses_to_sign_a_rebuilt_chain(node):
     rebuild(node)
     with pytest.raises(errors.LogDamaged):
         await notary_of(node.store, node.data_dir).sign_now([1])
+
+
+async def test_a_node_that_remembers_nothing_needs_a_saved_checkpoint_or_a_pinned_key(node):
+    call, forged = SimpleNamespace(caller=Caller("default", "user:a", ADMIN)), generate_key()
+
+    def fresh_service():
+        witness = Witness(node.store, Path(tempfile.mkdtemp(dir=node.data_dir)))
+        return AuditService(node.store, Notary(node.store, witness, KEY), witness)
+
+    async def problems(**given):
+        return list((await fresh_service().verify_log(call, VerifyLogRequest(**given))).problems)
+
+    for key in (KEY, forged):
+        row = keys.key_row(key.public_key, "default", "broker_key", BROKER)
+        await node.store.commit(keys.recorded(row, "added", BROKER))
+    await node.notary.sign_due()
+    await node.store.commit(agent_change("last"))
+    saved = (await fresh_service().checkpoint_log(call, None)).checkpoints
+    await node.store.close()
+    sql(node, "UPDATE events SET actor = 'user:scapegoat' WHERE position = 1")
+    sql(node, "DELETE FROM events WHERE position = 3")
+    sql(node, "DELETE FROM log_checkpoints WHERE through = 3")
+    rebuild(node, forged)
+    node.store = await node.reopen()
+    assert await problems() == []
+    [problem] = await problems(public_keys=[KEY.public_key.pem])
+    assert f"the key {forged.key_id} signed for it, and is not trusted" in problem
+    [problem] = await problems(checkpoints=saved)
+    assert "the log was cut here" in problem
+    await node.store.commit(agent_change("filler"))
+    [problem] = await problems(checkpoints=saved)
+    assert "is not what was signed" in problem
 
 
 async def test_a_case_is_proved_across_checkpoints_with_what_its_tasks_touched(node):

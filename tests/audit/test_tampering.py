@@ -1,7 +1,6 @@
 """Each test changes a real database behind its broker's back."""
 
 import asyncio
-import json
 
 import pytest
 from msgspec.structs import replace
@@ -10,7 +9,7 @@ from tests.audit.support import admin_of_new_tenant, blob, refund
 from tests.conftest import running_broker
 from tests.tasks.support import collect
 from tests.trust.wire import sql
-from waypost import _merkle, errors, generate_key
+from waypost import _merkle, errors
 from waypost_broker.audit.notary import statement
 from waypost_broker.store import chain
 from waypost_broker.store.rows import Event, LogCheckpointRow
@@ -161,39 +160,3 @@ async def test_a_rebuilt_chain_is_not_what_was_signed_and_is_not_signed_again(sc
         with pytest.raises(errors.LogDamaged, match="removed or replaced"):
             await call
     assert sql(scene.broker, "SELECT * FROM log_checkpoints") == []
-
-
-async def test_a_node_that_remembers_nothing_needs_a_saved_checkpoint_or_a_pinned_key(new_broker):
-    broker = new_broker(config=ONLY_ON_DEMAND)
-    async with broker.client() as admin:
-        await admin.register_agent("first")
-        await admin.checkpoint_log()
-        await admin.register_agent("second")
-        saved, keys = await admin.checkpoint_log(), await admin.get_broker_keys()
-    broker.stop()
-    sql(broker, "UPDATE events SET actor = 'user:scapegoat' WHERE subject = 'agent/first'")
-    sql(broker, "DELETE FROM events WHERE subject = 'agent/second'")
-    sql(broker, f"DELETE FROM log_checkpoints WHERE after = {json.loads(saved)['checkpoints'][0]['after']}")
-    rebuild(broker, forged := generate_key())
-    sql(
-        broker,
-        f"INSERT INTO credentials SELECT '{forged.key_id}', revision, tenant, kind, principal, created_at,"
-        f" '{forged.public_key.pem}', not_before, expires_at, revoked_at FROM credentials"
-        " WHERE kind = 'broker_key'",
-    )
-    (broker.data_dir / "last-checkpoints.json").unlink()
-    broker.start()
-    async with broker.client() as admin:
-        fooled = await admin.verify_log()
-        assert (fooled.intact, fooled.keys_pinned, forged.key_id in fooled.trusted_keys) == (
-            True,
-            False,
-            True,
-        )
-        [problem] = (await admin.verify_log(keys=keys)).problems
-        assert f"the key {forged.key_id} signed for it, and is not trusted" in problem
-        [problem] = (await admin.verify_log(checkpoint=saved)).problems
-        assert "the log was cut here" in problem
-        await admin.register_agent("filler")
-        [problem] = (await admin.verify_log(checkpoint=saved)).problems
-        assert "is not what was signed" in problem
