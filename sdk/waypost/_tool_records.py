@@ -98,6 +98,7 @@ class ToolCall:
     business_key: str
     repeat_of: str
     last_event: int
+    erased: bool
 
     @property
     def output(self) -> Any:

@@ -147,7 +147,7 @@ def _check_whole(task_id: str, records: Sequence[CaseRecord]) -> None:
     needed = [f"task/{name}" for name in (task_id, *parents.values()) if name]
     for record in records:
         if record.subject.startswith("task/"):
-            if approval_id := record.detail.get("approval_id"):
+            if (approval_id := record.detail.get("approval_id")) and "awaited_id" not in record.detail:
                 needed.append(f"approval/{approval_id}")
             if (child := record.detail.get("child_id")) and is_descendant(record.subject.partition("/")[2]):
                 needed.append(f"task/{child}")

@@ -5,6 +5,7 @@ from tests.audit.support import refund
 from tests.conftest import running_broker
 from tests.flows.support import Team, crash, edge, node
 from tests.tasks.support import collect, until
+from tests.tools.support import Desk
 from tests.trust.wire import sql, stored_bytes
 from tests.webhooks.support import Receiver, settings
 from waypost import errors
@@ -121,3 +122,41 @@ async def test_an_erasure_that_a_crash_cut_short_is_finished(team):
     sql(team.broker, f"UPDATE tasks SET erased = 1 WHERE task_id = '{task.task_id}'")
     await erased(team, task.task_id)
     assert (await team.admin.verify_log()).problems == ()
+
+
+@pytest.fixture
+async def forgetful_desk(forgetful, upstream):
+    async with Desk(forgetful, upstream) as entered:
+        await entered.register(timeout_seconds=1)
+        yield entered
+
+
+async def test_a_call_in_doubt_is_kept_and_once_erased_is_still_not_sent_again(forgetful_desk):
+    team, caller = forgetful_desk, await forgetful_desk.caller()
+    await team.policy()
+    team.stall()
+    call = await caller.call_tool(team.refund, team.arguments | {"amount": 987654321})
+    await team.effect("unknown")
+    await team.admin.cancel_task(call.call_id)
+    await after_a_sweep(team)
+    assert not (await team.admin.get_task(call.call_id)).erased
+    await team.admin.resolve_tool_call(call.call_id, "done", comment="seen in the bank statement")
+    await erased(team, call.call_id)
+    assert (await team.admin.get_tool_call(call.call_id)).erased
+    sql(team.broker, "DELETE FROM receipts")
+    assert not any(text in stored_bytes(team.broker) for text in (b"987654321", b"bank statement"))
+    await team.outcome(
+        await (await team.caller()).call_tool(team.refund, team.arguments | {"amount": 987654321})
+    )
+    assert team.payments == 1
+    assert (await team.admin.verify_log()).problems == ()
+
+
+async def test_a_repeat_of_an_erased_call_says_so(forgetful_desk):
+    team = forgetful_desk
+    await team.register(timeout_seconds=60)
+    await team.policy()
+    await erased(team, (await (await team.caller()).call_tool(team.refund, team.arguments)).call_id)
+    with pytest.raises(errors.ToolFailed, match="its result is erased"):
+        await (await team.caller()).call_tool(team.refund, team.arguments)
+    assert team.payments == 1

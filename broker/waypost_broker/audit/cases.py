@@ -61,7 +61,7 @@ class Gathering:
         await self._add(subject=f"task-webhooks/{task_id}")
         for kind in _BESIDE_A_TASK:
             await self._add(first=f"{kind}/{task_id}/", before=f"{kind}/{task_id}0")
-        for approval_id in await approvals_of(self._store, row, past.approval_id):
+        for approval_id in {past.approval_id, *await approvals_of(self._store, row)} - {""}:
             await self._add(subject=f"approval/{approval_id}")
             await self._add(subject=f"approval-erasure/{approval_id}")
         if row.flow_version or row.output_version:
@@ -99,13 +99,12 @@ class Gathering:
         return events
 
 
-async def approvals_of(store: Store, task: TaskRow, approval_id: str) -> list[str]:
-    """The approval that the task needed, and the notice that a run leaves when it is stopped."""
-    ids = [approval_id] if approval_id else []
-    if task.flow_version:
-        ids += (
-            name for (name,) in await store.fetch("run_approvals", tenant=task.tenant, run_id=task.task_id)
-        )
+async def approvals_of(store: Store, task: TaskRow) -> list[str]:
+    """Its entries in the inbox: its approval, a stopped run's notice, and a call's unknown outcomes."""
+    ids = [task.approval_id] if task.approval_id else []
+    if task.flow_version or task.business_key:
+        found = await store.fetch("task_approvals", tenant=task.tenant, task_id=task.task_id)
+        ids += (name for (name,) in found)
     return list(dict.fromkeys(ids))
 
 

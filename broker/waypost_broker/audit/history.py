@@ -22,6 +22,8 @@ class Detail(msgspec.Struct, gc=False):
     flow_version: int = 0
     child_id: str = ""
     approval_id: str = ""
+    awaited_id: str = ""
+    """Set if the task only waits for that entry of the inbox, and is not the one that it would release."""
     input_hash: str = ""
     output_hash: str = ""
     context_version: int = 0
@@ -67,7 +69,8 @@ class History:
             self.states.append((event, detail.reason))
         if detail.child_id:
             self.children[detail.child_id] = None
-        self.approval_id = detail.approval_id or self.approval_id
+        if detail.approval_id and not detail.awaited_id:
+            self.approval_id = detail.approval_id
         self.input_hash = detail.input_hash or self.input_hash
         self.output_hash = detail.output_hash or self.output_hash
 

@@ -12,10 +12,11 @@ from waypost_broker.audit.cases import approvals_of
 from waypost_broker.audit.history import EVENTS_AT_ONCE, erasure_subject
 from waypost_broker.gate.call import BROKER
 from waypost_broker.store.change import Change, Conflict
-from waypost_broker.store.rows import ApprovalRow, Checkpoint, ContextRow, Event, TaskRow
+from waypost_broker.store.rows import ApprovalRow, Checkpoint, ContextRow, EffectRow, Event, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.lineage import MAX_DEPTH
 from waypost_broker.tasks.machine import TERMINAL
+from waypost_broker.tools import effects
 from waypost_broker.webhooks import changes as webhooks
 
 RECORDED, DONE = 1, 2
@@ -42,7 +43,13 @@ class Retention:
             span |= {"after_time": last["last_time"], "after": last["last"]}
 
     async def _is_needed(self, task: TaskRow) -> bool:
-        """A webhook may still have its events to post, and a task above it may still read its output."""
+        """By a waiter, a person who must resolve it, a webhook, or a task above it that is still open."""
+        if task.awaited:
+            return True
+        if task.business_key:
+            effect = await self._store.get(EffectRow, task.tenant, task.agent_type, task.business_key)
+            if effect and (effect.task_id, effect.state) == (task.task_id, effects.UNKNOWN):
+                return True
         if task.webhook_changes and any(
             webhook.state == "active" for webhook in await webhooks.of_task(self._store, task)
         ):
@@ -74,7 +81,7 @@ class Retention:
         change, subjects = Change([task]), [erasure_subject(task_id)]
         if await self._store.get(Checkpoint, tenant, task_id):
             change.rows.append(Checkpoint(tenant, task_id, b""))
-        for approval_id in await approvals_of(self._store, task, task.approval_id):
+        for approval_id in await approvals_of(self._store, task):
             if entry := await self._store.get(ApprovalRow, tenant, approval_id):
                 change.rows.append(_emptied(entry))
                 subjects.append(f"approval-erasure/{approval_id}")
@@ -90,12 +97,14 @@ class Retention:
 
     async def _finish(self, task: TaskRow, ended_before: int) -> None:
         change = Change([replace(task, revision=task.revision + 1, erased=DONE)])
-        if task.flow_version:
-            for notice in await approvals_of(self._store, task, ""):
-                subject = f"approval/{notice}"
-                await self._store.execute(
-                    "erase_payloads", tenant=task.tenant, subject=subject, other_subject=subject
-                )
+        for approval_id in await approvals_of(self._store, task):
+            subject = f"approval/{approval_id}"
+            await self._store.execute(
+                "erase_payloads", tenant=task.tenant, subject=subject, other_subject=subject
+            )
+        if task.business_key:
+            notes = {"first": f"task-effect/{task.task_id}/", "before": f"task-effect/{task.task_id}0"}
+            await self._store.execute("erase_effect_notes", tenant=task.tenant, **notes)
         if task.context_id and (context := await self._spent_context(task, ended_before)):
             change.rows.append(replace(context, revision=context.revision + 1, expires_at=clock.now()))
         with contextlib.suppress(Conflict):

@@ -69,6 +69,8 @@ def _about_task(record: CaseRecord, before: CaseRecord | None, names: dict[str, 
         by_itself = is_run and record.kind in ("completed", "failed")
         deed = f"The run {name} {record.kind}" if by_itself else f"{actor} {record.kind} {name}"
         return _joined(deed, [*facts, ("reported tokens", detail.get("tokens"))])
+    if first := detail.get("repeat_of"):
+        return f"{name} was not sent, because it repeats {names.get(first, first)}"
     if is_run or "approval_id" in detail or "approval_id" in before.detail:
         return ""
     if record.kind == "working":
@@ -83,9 +85,14 @@ def _about_other(record: CaseRecord, names: dict[str, str]) -> str:
     (kind, _, name), detail = record.subject.partition("/"), dict(record.detail)
     task = names.get(detail.pop("task_id", "") or name.partition("/")[0], "")
     if kind == "approval":
-        verbs = {"pending": "asked for the approval", "void": "voided"}
-        deed = f"{verbs.get(record.kind, record.kind)} {name}"
-        return _joined(deed, [("for", task), ("input", _short(detail.get("input_hash")))])
+        asked = (
+            "asked for the approval" if detail["kind"] == "action" else f"raised the {detail['kind']} entry"
+        )
+        verb = {"pending": asked, "void": "voided"}.get(record.kind, record.kind)
+        facts = [("input", _short(detail.get("input_hash"))), ("delivered by", detail.get("delivered_by"))]
+        return _joined(f"{verb} {name}", [("for", task), *facts])
+    if kind == "task-effect" and "key_hash" in detail:
+        return _joined(f"left the effect of {task} {record.kind}", [("key", _short(detail["key_hash"]))])
     if kind == "context":
         return _joined(f"wrote version {record.number} of {name}", [("in", task)])
     if record.kind == "erased":

@@ -37,6 +37,7 @@ SELECT position, tenant, subject FROM events
 WHERE writer = :writer AND position > :after AND position <= :through AND payload IS NULL AND NOT EXISTS (
     SELECT 1 FROM events AS erasure WHERE erasure.tenant = events.tenant AND erasure.subject = CASE
         WHEN substr(events.subject, 1, 5) = 'task/' THEN 'task-erasure/' || substr(events.subject, 6)
+        WHEN substr(events.subject, 1, 12) = 'task-effect/' THEN 'task-erasure/' || substr(events.subject, 13, 33)
         WHEN substr(events.subject, 1, 9) = 'approval/' THEN 'approval-erasure/' || substr(events.subject, 10)
         WHEN substr(events.subject, 1, 8) = 'context/' THEN 'context-settings/' || substr(events.subject, 9)
         WHEN substr(events.subject, 1, 17) = 'context-settings/' THEN events.subject
@@ -122,8 +123,8 @@ AND subject >= :first AND subject < :before
 AND number > :after AND number <= :through AND detail = :detail
 ORDER BY subject, number LIMIT :limit
 
--- name: run_approvals
-SELECT approval_id FROM approvals WHERE tenant = :tenant AND run_id = :run_id AND task_id = :run_id
+-- name: task_approvals
+SELECT approval_id FROM approvals WHERE tenant = :tenant AND task_id = :task_id
 
 -- name: tasks_to_erase
 SELECT {tasks} FROM tasks WHERE state IN ('completed', 'failed', 'canceled', 'rejected') AND erased < 2
@@ -135,9 +136,13 @@ UPDATE events SET payload = NULL WHERE (writer, position) IN (
     SELECT writer, position FROM tasks CROSS JOIN events
     WHERE state IN ('completed', 'failed', 'canceled', 'rejected') AND erased < 2 AND erased > 0
     AND (updated_at, task_id) > (:after_time, :after) AND (updated_at, task_id) <= (:last_time, :last)
-    AND subject IN ('task/' || task_id, 'approval/' || approval_id) AND events.tenant || '' = tasks.tenant
+    AND subject = 'task/' || task_id AND events.tenant || '' = tasks.tenant
     AND payload IS NOT NULL
 )
+
+-- name: erase_effect_notes
+UPDATE events SET payload = NULL
+WHERE subject >= :first AND subject < :before AND tenant || '' = :tenant AND length(payload) > 0
 
 -- name: kept_task
 SELECT task_id FROM tasks WHERE tenant = :tenant AND context_id = :context_id AND context_id <> ''

@@ -143,7 +143,7 @@ class Step:
     def begin(self) -> None:
         """Working with no lease, for a task that the broker does itself."""
         self.task.attempt = self.task.attempt or 1
-        self._move("working", None)
+        self._move("working", None, repeat_of=self.task.awaiting)
 
     def fence(self, attempt: int) -> None:
         if not self.holds(attempt):
@@ -204,7 +204,7 @@ class Step:
         task.awaiting, task.state, task.node, task.open_artifacts = awaited_id, "input-required", "", ()
         self.stop_clock(PAUSE_SECONDS)
         notice = waiting_for(entry_id, f"{task.task_id}.{task.last_event + 1}")
-        self._record("input-required", TaskEvent(message=notice), approval_id=entry_id)
+        self._record("input-required", TaskEvent(message=notice), approval_id=entry_id, awaited_id=awaited_id)
 
     def wake(self) -> None:
         self.task.awaiting = ""
@@ -249,7 +249,8 @@ class Step:
     def end(self, state: str, error: Error, retry_at: int = 0, output: bytes = b"") -> None:
         """`output` is the result in which a tool reported the error."""
         self.task.error = error.SerializeToString()
-        self._move(state, TaskEvent(error=error, output=output), reason=error.reason, retry_at=retry_at)
+        content, output_hash = TaskEvent(error=error, output=output), output and sha256(output).hexdigest()
+        self._move(state, content, reason=error.reason, retry_at=retry_at, output_hash=output_hash)
         if self.task.offspring and state in TERMINAL:
             self.task.offspring = CHILDREN_TO_RECALL
 

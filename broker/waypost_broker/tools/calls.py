@@ -119,11 +119,14 @@ class ToolCalls:
             business_key="" if task.business_key.startswith(MADE_UP) else task.business_key,
             repeat_of=task.awaiting if task.awaiting.startswith("task_") else "",
             last_event=task.last_event,
+            erased=bool(task.erased),
         )
         if task.state in TERMINAL:
             shown.result = (
                 self._sender.results.get(task.task_id) or (await effects.last_event(self._store, task)).output
             )
+            if task.erased:
+                shown.ClearField("result")
             if task.business_key:
                 await self._reconcile(call, task, shown)
         elif task.state in PAUSED and not waits_for_person(task):

@@ -150,6 +150,7 @@ class ToolCall(_message.Message):
     BUSINESS_KEY_FIELD_NUMBER: _builtins.int
     REPEAT_OF_FIELD_NUMBER: _builtins.int
     LAST_EVENT_FIELD_NUMBER: _builtins.int
+    ERASED_FIELD_NUMBER: _builtins.int
     call_id: _builtins.str
     """Its id, which is its task's."""
     name: _builtins.str
@@ -168,6 +169,8 @@ class ToolCall(_message.Message):
     """The earlier call with the same key whose outcome this one has. The tool was not called again."""
     last_event: _builtins.int
     """The number of its latest event."""
+    erased: _builtins.bool
+    """Retention has erased its arguments and result."""
     @_builtins.property
     def error(self) -> _errors_pb2.Error:
         """Why it failed or was rejected, or OUTCOME_UNKNOWN while it waits for a person to find out."""
@@ -185,10 +188,11 @@ class ToolCall(_message.Message):
         business_key: _builtins.str = ...,
         repeat_of: _builtins.str = ...,
         last_event: _builtins.int = ...,
+        erased: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "business_key", b"business_key", "call_id", b"call_id", "error", b"error", "last_event", b"last_event", "name", b"name", "question", b"question", "repeat_of", b"repeat_of", "result", b"result", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "business_key", b"business_key", "call_id", b"call_id", "erased", b"erased", "error", b"error", "last_event", b"last_event", "name", b"name", "question", b"question", "repeat_of", b"repeat_of", "result", b"result", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
