@@ -1,6 +1,7 @@
 """A task's states, and every way from one to another. No I/O."""
 
 import random
+from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -112,14 +113,26 @@ class Step:
         return bool(self.change.events or self.change.rows[1:] or is_marked)
 
     def submit(self, data: bytes, message: Message | None) -> None:
-        self.task.ready_at = self.now
-        self._move("submitted", TaskEvent(input=data, message=message))
+        task = self.task
+        task.ready_at = self.now
+        self._move(
+            "submitted",
+            TaskEvent(input=data, message=message),
+            skill=task.skill,
+            end_user=task.end_user,
+            scopes=task.scopes,
+            parent_id=task.parent_id,
+            node_id=task.node_id,
+            flow_version=task.flow_version,
+            input_hash=data and sha256(data).hexdigest(),
+        )
 
     def lease(self, node: str, context_version: int, input_hash: str) -> None:
         task = self.task
         self._allow("working")
         task.attempt += 1
-        task.context_version, task.input_hash, task.error = context_version, input_hash, b""
+        task.context_version, task.error = context_version, b""
+        task.input_hash = input_hash if task.record_hashes else ""
         self.actor = task.agent_type
         self._move("working", None, context_version=context_version, input_hash=input_hash)
         task.node = node
@@ -130,7 +143,7 @@ class Step:
     def begin(self) -> None:
         """Working with no lease, for a task that the broker does itself."""
         self.task.attempt = self.task.attempt or 1
-        self._move("working", None)
+        self._move("working", None, repeat_of=self.task.awaiting)
 
     def fence(self, attempt: int) -> None:
         if not self.holds(attempt):
@@ -147,7 +160,7 @@ class Step:
         self._record("custom", TaskEvent(custom=event))
 
     def node_event(self, fact: NodeTrace) -> None:
-        self._record("node", TaskEvent(node=fact))
+        self._record("node", TaskEvent(node=fact), child_id=fact.task_id)
 
     def add_chunk(self, chunk: ArtifactChunk) -> None:
         task, artifact_id = self.task, chunk.artifact.artifact_id
@@ -191,7 +204,7 @@ class Step:
         task.awaiting, task.state, task.node, task.open_artifacts = awaited_id, "input-required", "", ()
         self.stop_clock(PAUSE_SECONDS)
         notice = waiting_for(entry_id, f"{task.task_id}.{task.last_event + 1}")
-        self._record("input-required", TaskEvent(message=notice), approval_id=entry_id)
+        self._record("input-required", TaskEvent(message=notice), approval_id=entry_id, awaited_id=awaited_id)
 
     def wake(self) -> None:
         self.task.awaiting = ""
@@ -230,12 +243,14 @@ class Step:
 
     def complete(self, result: TaskEvent, output_version: int, output_hash: str) -> None:
         self.task.output_version, self.task.output_hash = output_version, output_hash
+        output_hash = output_hash or sha256(result.output).hexdigest()
         self._move("completed", result, context_version=output_version, output_hash=output_hash)
 
     def end(self, state: str, error: Error, retry_at: int = 0, output: bytes = b"") -> None:
         """`output` is the result in which a tool reported the error."""
         self.task.error = error.SerializeToString()
-        self._move(state, TaskEvent(error=error, output=output), reason=error.reason, retry_at=retry_at)
+        content, output_hash = TaskEvent(error=error, output=output), output and sha256(output).hexdigest()
+        self._move(state, content, reason=error.reason, retry_at=retry_at, output_hash=output_hash)
         if self.task.offspring and state in TERMINAL:
             self.task.offspring = CHILDREN_TO_RECALL
 
@@ -320,7 +335,7 @@ class Step:
             task.awaited = WAITERS_TO_WAKE
         task.last_event += 1
         task.stored_bytes += len(payload)
-        detail["attempt"] = task.attempt
+        detail["attempt"], detail["tokens"] = task.attempt, task.tokens
         facts = payloads.encode({name: value for name, value in detail.items() if value}).decode()
         self.change.events.append(
             Event(
