@@ -91,6 +91,9 @@ from waypost_broker.tasks.reports import TaskReports
 from waypost_broker.tasks.submission import TaskSubmission
 from waypost_broker.tasks.upkeep import TaskUpkeep
 from waypost_broker.tasks.waits import Waits
+from waypost_broker.tenants.quotas import Quotas
+from waypost_broker.tenants.service import TenantService
+from waypost_broker.tenants.spending import SAVE_SECONDS, Spending
 from waypost_broker.tools.calls import ToolCalls
 from waypost_broker.tools.catalogue import Catalogue
 from waypost_broker.tools.effects import Effects
@@ -156,6 +159,8 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         hub = Hub(store, tethers)
         schemas = SchemaRegistry(store)
         ledger = Ledger(store)
+        spending = Spending(store)
+        stack.push_async_callback(spending.close)
         handoff = Handoff(store, schemas)
         freezes = Freezes(store)
         await freezes.refresh()
@@ -206,9 +211,11 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             Screening(store, schemas),
             AgentService(store, schemas, presence.active, CardReader(http_client, config), keyring, config),
             CredentialService(store),
-            UserService(store),
+            UserService(store, config),
             SecretService(store, secrets, keyring, config.secrets.lease_seconds),
             rotation,
+            TenantService(store),
+            Quotas(store, ledger, spending),
             submission,
             search,
             task_reads,
@@ -265,6 +272,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         chores.repeat(upkeep.measure_backlog, 5)
         chores.repeat(context_settings.erase_expired, 1)
         chores.repeat(rotation.reseal, 1)
+        chores.repeat(spending.save, SAVE_SECONDS)
         chores.repeat(presence.publish, 0.5)
         chores.repeat(probes.update_grpc_health, 2)
         if embeddings:

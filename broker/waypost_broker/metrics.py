@@ -58,6 +58,9 @@ SECRET_HITS = Counter(
     "waypost_secret_scan_hits", "Fields refused by the secret scan.", ["source", "kind"], registry=REGISTRY
 )
 SECRET_FETCHES = Counter("waypost_secret_fetches", "Secrets leased to agents.", registry=REGISTRY)
+QUOTA_REFUSALS = Counter(
+    "waypost_quota_refusals", "Calls refused for a tenant's quota.", ["quota"], registry=REGISTRY
+)
 COMMIT_SECONDS = Histogram(
     "waypost_commit_seconds", "Time to store one batch of changes.", buckets=_SECONDS, registry=REGISTRY
 )

@@ -143,6 +143,13 @@ class BlockingClient:
     list_master_keys = _iterating(Client.list_master_keys)
     rotate_master_key = _blocking(Client.rotate_master_key)
 
+    create_tenant = _blocking(Client.create_tenant)
+    get_tenant = _blocking(Client.get_tenant)
+    list_tenants = _iterating(Client.list_tenants)
+    update_tenant = _blocking(Client.update_tenant)
+    create_tenant_token = _blocking(Client.create_tenant_token)
+    get_usage = _blocking(Client.get_usage)
+
     submit_task = _blocking(Client.submit_task)
     execute = _blocking(Client.execute)
     get_task = _blocking(Client.get_task)

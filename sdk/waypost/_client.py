@@ -16,6 +16,7 @@ from waypost._run_calls import RunCalls
 from waypost._schema_calls import SchemaCalls
 from waypost._secret_calls import SecretCalls
 from waypost._session import Session
+from waypost._tenant_calls import TenantCalls
 from waypost._tool_calls import ToolCalls
 from waypost._tool_server_calls import ToolServerCalls
 from waypost._webhook_calls import WebhookCalls
@@ -27,6 +28,7 @@ class Client(
     SchemaCalls,
     RegistryCalls,
     SecretCalls,
+    TenantCalls,
     DiscoveryCalls,
     WebhookCalls,
     FlowCalls,

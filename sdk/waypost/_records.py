@@ -223,6 +223,40 @@ class User:
 
 
 @dataclass(frozen=True, slots=True)
+class Quotas:
+    """What a tenant may use. None is no limit, except in a change, where it keeps one and 0 lifts it."""
+
+    _: KW_ONLY
+    calls_per_second: float | None = None
+    open_tasks: int | None = None
+    tokens_per_day: int | None = None
+    tokens_per_month: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Tenant:
+    """An organisation that shares the broker."""
+
+    name: str
+    description: str
+    suspended: bool
+    quotas: Quotas
+    private_network: bool
+    created_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What a tenant has used of its quotas. Days and months are in UTC."""
+
+    tenant: str
+    quotas: Quotas
+    open_tasks: int
+    reported_tokens_today: int
+    reported_tokens_this_month: int
+
+
+@dataclass(frozen=True, slots=True)
 class Secret:
     """A secret, without its value."""
 

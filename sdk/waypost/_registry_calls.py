@@ -159,6 +159,7 @@ class RegistryCalls(Calls):
         roles: Sequence[str] = (),
         password: str = "",
         disabled: bool | None = None,
+        grants: Sequence[str] | None = None,
         idempotency_key: str = "",
     ) -> User:
         """Add a person's account, or change what is given. A change revokes the user's tokens."""
@@ -167,6 +168,8 @@ class RegistryCalls(Calls):
             roles=names(roles),
             password=password,
             disabled=disabled,
+            grants=names(grants),
+            clear=emptied(grants=grants),
             idempotency_key=idempotency_key,
         )
         return read(User, await self._call(_SAVE_USER, request))

@@ -115,6 +115,12 @@ class Frozen(PermissionDenied):
     reason = "FROZEN"
 
 
+class TenantSuspended(PermissionDenied):
+    """The broker's operator has suspended the caller's tenant."""
+
+    reason = "TENANT_SUSPENDED"
+
+
 class NotFound(WaypostError):
     """It is not there, or not visible to this caller."""
 
@@ -314,6 +320,12 @@ class RateLimited(WaypostError):
     @property
     def retry_after_seconds(self) -> float:
         return float(self.details["retry_after_seconds"])
+
+
+class QuotaExceeded(RateLimited):
+    """The caller's tenant has reached a quota, which `details` names as `limit`."""
+
+    reason = "QUOTA_EXCEEDED"
 
 
 class Internal(WaypostError):

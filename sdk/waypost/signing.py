@@ -18,7 +18,7 @@ _ALWAYS_COVERED = ("@method", "@target-uri", "content-digest")
 _COVERED_PREFIXES = ("x-", "a2a-")
 _COVERED_HEADERS = ("content-type", "idempotency-key", "last-event-id")
 # What an agent acts on. A proxy may add other x- headers after the broker has signed.
-_AGENT_HEADERS = ("x-context-", "x-task-", "x-intent-", "idempotency-key")
+_AGENT_HEADERS = ("x-context-", "x-task-", "x-intent-", "x-tenant", "idempotency-key")
 
 
 def call_payload(method_path: str, key_id: str, created: int, nonce: str, body: bytes) -> bytes:
@@ -65,10 +65,12 @@ def verify_http(
     body: bytes,
     *,
     max_age_seconds: float = 300,
+    tenant: str | None = "default",
 ) -> PublicKey:
     """Return the key that signed this request with `sign_http`, or raise InvalidSignature.
 
-    It keeps no record of nonces: an agent tells a repeat by its Idempotency-Key.
+    A broker signs for all of its tenants with one key, so a request for any but `tenant` is refused. None
+    takes them all. It keeps no record of nonces: an agent tells a repeat by its Idempotency-Key.
     """
     values = _by_lower_name(headers)
     signature = HttpSignature(values)
@@ -78,6 +80,8 @@ def verify_http(
     if abs(time.time() - signature.created) > max_age_seconds:
         raise InvalidSignature(f"The signature's time is more than {max_age_seconds:g} s from now.")
     signature.verify(key, method, url, body, [name for name in values if name.startswith(_AGENT_HEADERS)])
+    if tenant is not None and values.get("x-tenant", "default") != tenant:
+        raise InvalidSignature(f"The request was signed for another tenant than {tenant}.")
     return key
 
 

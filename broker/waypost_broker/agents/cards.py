@@ -12,6 +12,7 @@ from waypost_broker.gate.call import Call
 from waypost_broker.outbound.addresses import check_url
 from waypost_broker.outbound.loading import LazyHttpClient, load
 from waypost_broker.store.rows import AgentRow
+from waypost_broker.tenants.rules import may_name_private_address, on_behalf_of
 
 MAX_CARD_BYTES = 2**18
 NO_TOKEN_WARNING = "The card asks for a credential, and the agent has no `endpoint_token`."
@@ -67,11 +68,12 @@ class CardReader:
             raise InvalidRequest("Give only one of `endpoint`, `card` and `card_url`.")
         if not (call.caller.is_admin or "enrolment" in call.caller.roles):
             raise PermissionDenied("Only an administrator may set card or card_url.")
-        private = call.caller.is_admin or self._config.http_agents.allow_private_endpoints
+        private = await may_name_private_address(call, self._config)
         source, url, token = request.card, request.card_url, request.endpoint_token
         if url:
             check_url(checks.text(url, "card_url", 2000), "card_url", private)
             headers = {"Authorization": f"Bearer {token}"} if token else {}
+            headers |= on_behalf_of(call.caller.tenant)
             source = await (await load("a2a.card_fetch")).fetch_card(
                 await self._http.get(), url, headers, private
             )

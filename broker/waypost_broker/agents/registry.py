@@ -23,6 +23,7 @@ from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import AgentRow, CredentialRow, Event, TaskRow
 from waypost_broker.store.store import Store
+from waypost_broker.tenants.rules import may_name_private_address
 
 _OWN_FIELDS = (
     "description",
@@ -163,7 +164,7 @@ class AgentService:
             return name and (await self._schemas.get(call.caller.tenant, name)).row.schema_id
 
         if request.endpoint:
-            private = call.caller.is_admin or self._config.http_agents.allow_private_endpoints
+            private = await may_name_private_address(call, self._config)
             check_url(checks.text(request.endpoint, "endpoint", 2000), "endpoint", private)
         payloads.scan_text(call, request.description, "description")
         supported = [

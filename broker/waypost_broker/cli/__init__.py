@@ -22,6 +22,7 @@ from waypost_broker.cli import (
     secrets,
     skills,
     tasks,
+    tenants,
     tool_servers,
     tools,
     trials,
@@ -54,6 +55,7 @@ app.add_typer(tools.commands, name="tools")
 app.add_typer(access.grants, name="grants")
 app.add_typer(access.brake)
 app.add_typer(users.commands, name="users")
+app.add_typer(tenants.commands, name="tenants")
 app.add_typer(secrets.commands, name="secrets")
 app.add_typer(master_keys.commands, name="master-keys")
 app.add_typer(webhooks.commands, name="webhooks")

@@ -13,13 +13,16 @@ from waypost_broker.cli.remote import DEFAULT_LIMIT, Limit, group, remote
 
 commands = group("Keep people's accounts, and sign in. A password comes from a prompt or standard input.")
 
+_ROLES = "admin, author, approver, auditor or agent"
+
 
 @remote(commands)
 async def add(
     link: Link,
     out: Printer,
     name: str,
-    role: Annotated[list[str], Option(help="approver or admin. Repeatable.")],
+    role: Annotated[list[str], Option(help=f"{_ROLES}. Repeatable.")],
+    grant: Annotated[list[str] | None, Option(help="Such as flow:refund. Repeatable.")] = None,
     no_password: Annotated[
         bool, Option("--no-password", help="The user will need a token from `tokens create user`.")
     ] = False,
@@ -31,7 +34,7 @@ async def add(
         password = await _new_password(link)
         # The prompt may have stood open for long.
         await _require_free(link, name)
-    out.record(await link.call(pb.SaveUserRequest(name=name, roles=role, password=password)))
+    out.record(await link.call(pb.SaveUserRequest(name=name, roles=role, grants=grant, password=password)))
 
 
 @remote(commands, "set")
@@ -39,22 +42,25 @@ async def change(
     link: Link,
     out: Printer,
     name: str,
-    role: Annotated[
-        list[str] | None, Option(help="approver or admin, in place of their roles. Repeatable.")
+    role: Annotated[list[str] | None, Option(help=f"{_ROLES}, in place of their roles. Repeatable.")] = None,
+    grant: Annotated[
+        list[str] | None, Option(help="Such as flow:refund, in place of their grants. Repeatable.")
     ] = None,
+    no_grants: Annotated[bool, Option("--no-grants", help="Take all their grants away.")] = False,
     new_password: Annotated[bool, Option("--new-password", help="Ask for a new password.")] = False,
 ) -> None:
-    """Change a user's roles or password, which revokes their tokens."""
-    if not (role or new_password):
-        raise InvalidRequest("Give --role or --new-password.")
-    await _change(link, out, pb.SaveUserRequest(name=name, roles=role), new_password)
+    """Change a user's roles, grants or password, which revokes their tokens."""
+    if not (role or grant or no_grants or new_password):
+        raise InvalidRequest("Give --role, --grant, --no-grants or --new-password.")
+    request = pb.SaveUserRequest(name=name, roles=role, grants=grant, clear=["grants"] if no_grants else [])
+    await _change(link, out, request, new_password)
 
 
 @remote(commands, "list")
 async def list_users(link: Link, out: Printer, limit: Limit = DEFAULT_LIMIT) -> None:
     """List the users."""
     page = await link.collect(pb.ListUsersRequest(), "users", limit)
-    out.listing(page, "users", ("name", "roles", "disabled", "has_password", "created_at"))
+    out.listing(page, "users", ("name", "roles", "grants", "disabled", "has_password", "created_at"))
 
 
 @remote(commands)
@@ -70,9 +76,14 @@ async def enable(link: Link, out: Printer, name: str) -> None:
 
 
 @remote(commands, "sign-in", anonymous=True)
-async def sign_in(link: Link, out: Printer, name: str) -> None:
+async def sign_in(
+    link: Link,
+    out: Printer,
+    name: str,
+    tenant: Annotated[str, Option(help="The tenant that the account is in.")] = "default",
+) -> None:
     """Trade a password for a token that lasts 12 hours, and print it. No other credential is needed."""
-    made = await link.call(pb.SignInRequest(name=name, password=read_password(is_new=False)))
+    made = await link.call(pb.SignInRequest(name=name, tenant=tenant, password=read_password(is_new=False)))
     out.line(made, made.token)
 
 

@@ -44,7 +44,7 @@ class FlowCatalogue:
         shown = view(
             flow, await self._versions.row(flow.tenant, flow.flow_id, request.version or flow.live_version)
         )
-        if not call.caller.is_admin:
+        if call.caller.roles.isdisjoint(("admin", "author", "auditor")):
             shown.ClearField("definition")
         return shown
 

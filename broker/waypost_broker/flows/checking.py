@@ -25,6 +25,7 @@ from waypost_broker.schemas.service import compare
 from waypost_broker.schemas.wording import shown, suggestion
 from waypost_broker.store.rows import AgentRow
 from waypost_broker.store.store import Store
+from waypost_broker.tenants.rules import webhook_settings
 from waypost_broker.tools.catalogue import Catalogue
 from waypost_broker.webhooks.changes import notice_webhook
 
@@ -59,7 +60,9 @@ class Checker:
                 problems.add("secret", tuple(place), f"this seems to be a credential ({kind})")
         if url := definition.stop.notify_url:
             try:
-                notice_webhook(url, "notify_url", self._config.webhooks)
+                notice_webhook(
+                    url, "notify_url", await webhook_settings(self._store, tenant, self._config.webhooks)
+                )
             except WaypostError as refusal:
                 problems.add("bad-value", ("stop", "notify_url"), refusal.message)
         namesake = not problems.found and await self._store.get(AgentRow, tenant, definition.flow_id)

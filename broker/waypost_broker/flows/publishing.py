@@ -6,6 +6,7 @@ from waypost.errors import AlreadyExists, InvalidRequest, InvalidTransition, Ver
 from waypost.v1 import flows_pb2 as pb
 from waypost_broker import checks, clock, protojson
 from waypost_broker.agents.registry import registration
+from waypost_broker.flows.authority import check_may_change
 from waypost_broker.flows.catalogue import subject, view
 from waypost_broker.flows.checking import Checker
 from waypost_broker.flows.json_schema import definition_schema
@@ -102,6 +103,7 @@ class Publishing:
         cause: str = "released",
     ) -> pb.Flow | None:
         """The flow and its face as an agent change together. None if another change came first."""
+        await check_may_change(self._store, call.caller, plan)
         if after == before:
             return view(before, version)
         after, actor, now = replace(after, revision=before.revision + 1), call.caller.name, clock.now()

@@ -10,6 +10,7 @@ from waypost.v1.errors_pb2 import Error
 from waypost_broker import checks
 from waypost_broker.config import Limits
 from waypost_broker.expressions.values import decode, encode
+from waypost_broker.flows.authority import is_entrusted
 from waypost_broker.flows.casting import flow_call
 from waypost_broker.flows.drafts import Drafts
 from waypost_broker.flows.endings import stop_condition
@@ -43,9 +44,11 @@ class Replay:
     async def replay_flow(self, call: Call, request: pb.ReplayFlowRequest) -> pb.ReplayFlowResponse:
         tenant, limit = call.caller.tenant, checks.within(request.limit, "limit", 1000) or 100
         plan = await self._drafts.plan(tenant, request.flow_id, request.draft, request.version)
+        # A draft can put any of a run's data in its result.
+        owner = None if await is_entrusted(self._store, call.caller, request.flow_id) else call.caller.name
         response = pb.ReplayFlowResponse()
         for run in await self._store.rows(
-            TaskRow, "ended_runs", tenant=tenant, flow_id=request.flow_id, limit=limit
+            TaskRow, "ended_runs", tenant=tenant, flow_id=request.flow_id, owner=owner, limit=limit
         ):
             stopped_by = stop_condition(Error.FromString(run.error))
             if run.state == "canceled" or not run.attempt or stopped_by in _UNREPEATABLE:

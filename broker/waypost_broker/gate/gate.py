@@ -10,19 +10,28 @@ from typing import Any
 import structlog
 from msgspec.structs import replace
 
-from waypost.errors import IdempotencyKeyReused, Internal, PermissionDenied, Unavailable, WaypostError
+from waypost.errors import (
+    IdempotencyKeyReused,
+    Internal,
+    PermissionDenied,
+    TenantSuspended,
+    Unavailable,
+    WaypostError,
+)
 from waypost_broker import checks, metrics
 from waypost_broker.api import METHODS, Method
 from waypost_broker.config import Config
-from waypost_broker.gate.call import DEFAULT_TENANT, Arrival, Call, Proof, Repeated
+from waypost_broker.gate.call import DEFAULT_TENANT, Arrival, Call, Caller, Proof, Repeated
 from waypost_broker.gate.freezes import Freezes
 from waypost_broker.gate.identity import Authenticator, replayed
 from waypost_broker.gate.intents import Intents
 from waypost_broker.gate.secret_fields import holds_secret
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.change import Change, Conflict
-from waypost_broker.store.rows import Nonce, Receipt
+from waypost_broker.store.rows import Nonce, Receipt, TenantRow
 from waypost_broker.store.store import Store
+from waypost_broker.tenants.admission import Admission
+from waypost_broker.tenants.rules import find_tenant, suspended
 
 log = structlog.get_logger()
 
@@ -50,6 +59,7 @@ class Gate:
         self._intents = intents
         self._freezes = freezes
         self._keyring = keyring
+        self._admission = Admission()
         self._receipt_seconds = config.limits.idempotency_seconds
         self._handlers: dict[Method, Callable[..., Awaitable[Any]]] = {}
         self._finishers: dict[Method, Callable[..., Awaitable[Any]]] = {}
@@ -82,6 +92,11 @@ class Gate:
     ) -> AsyncGenerator[Any, None]:
         return self._relay(await self.call(method, request, proof, arrival), method, arrival)
 
+    async def check_tenant(self, caller: Caller) -> None:
+        """For what an edge serves without a call, such as a session's deliveries."""
+        if (await find_tenant(self._store, caller.tenant)).suspended:
+            raise suspended(caller.tenant)
+
     def waits_after(self, method: Method) -> bool:
         """Whether a call goes on after its change is stored."""
         return method in self._finishers
@@ -93,7 +108,7 @@ class Gate:
         name = method.name if method else ""
         facts = {"trace_id": arrival.trace_id, "edge": arrival.edge, "method": name}
         if call:
-            facts["caller"] = call.caller.name
+            facts |= {"tenant": call.caller.tenant, "caller": call.caller.name}
         if not isinstance(error, WaypostError):
             log.error("request_failed", exc_info=error, **facts)
             error = Internal("The broker failed. Its log has the cause under the trace id.")
@@ -118,7 +133,10 @@ class Gate:
             raise self.refusal(error, method, arrival) from None
 
     async def _serve(self, call: Call, method: Method, request: Any) -> Any:
-        roles = call.caller.roles
+        roles, name = call.caller.roles, call.caller.tenant
+        tenant = self._store.peek(TenantRow, name) or await find_tenant(self._store, name)
+        if tenant.suspended or tenant.calls_per_second:
+            self._admission.admit(tenant, method, call.trace_id)
         if roles.isdisjoint(method.roles) and not method.is_public:
             raise PermissionDenied(f"{method.name} needs the role {' or '.join(sorted(method.roles))}.")
         if method.broker_wide and call.caller.tenant != DEFAULT_TENANT:
@@ -153,6 +171,8 @@ class Gate:
             if call.committed or isinstance(refusal, Unavailable):
                 raise
             await self._spend_nonce(call)
+            if isinstance(refusal, TenantSuspended):
+                raise
             if (first := await self._first_response(call, method)) is not None:
                 return first
             if isinstance(refusal, Repeated):

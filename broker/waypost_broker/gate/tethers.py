@@ -10,6 +10,7 @@ from waypost_broker.background import Background
 from waypost_broker.gate.call import Caller
 from waypost_broker.store.rows import CredentialRow, Event
 from waypost_broker.store.store import Store
+from waypost_broker.tenants.rules import suspended
 
 Cut = Callable[[WaypostError], None]
 
@@ -33,6 +34,9 @@ class Tethers:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._cuts: dict[str, set[Cut]] = {}
+        self._tenant_cuts: dict[str, set[Cut]] = {}
+        self._suspensions: dict[str, tuple[int, bool]] = {}
+        """The number of each tenant's latest suspension or resumption, and which it was."""
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._background = Background()
         self.closed = False
@@ -41,9 +45,12 @@ class Tethers:
 
     @contextmanager
     def hold(self, caller: Caller, cut: Cut) -> Iterator[None]:
-        """Within the block, `cut` is called when the caller's credential ends or the broker stops."""
+        """Within the block, `cut` is called when the caller is shut out or the broker stops."""
         if self.closed:
             raise _stopping()
+        if self._suspensions.get(caller.tenant, (0, False))[1]:
+            raise suspended(caller.tenant)
+        self._tenant_cuts.setdefault(caller.tenant, set()).add(cut)
         credential_id = caller.credential_id
         cuts = self._cuts.setdefault(credential_id, set())
         cuts.add(cut)
@@ -52,6 +59,7 @@ class Tethers:
         try:
             yield
         finally:
+            self._tenant_cuts[caller.tenant].discard(cut)
             cuts.discard(cut)
             if not cuts:
                 del self._cuts[credential_id]
@@ -67,6 +75,15 @@ class Tethers:
         for event in events:
             if event.subject.startswith("credential/"):
                 self._review(event.subject.removeprefix("credential/"))
+            elif event.kind in ("suspended", "resumed") and event.subject == f"tenant/{event.tenant}":
+                self._review_tenant(event.tenant, (event.number, event.kind == "suspended"))
+
+    def _review_tenant(self, tenant: str, news: tuple[int, bool]) -> None:
+        """The events of different nodes can arrive in any order."""
+        self._suspensions[tenant] = max(news, self._suspensions.get(tenant, news))
+        if self._suspensions[tenant][1]:
+            for cut in list(self._tenant_cuts.get(tenant, ())):
+                cut(suspended(tenant))
 
     def _review(self, credential_id: str) -> None:
         if credential_id and credential_id in self._cuts:

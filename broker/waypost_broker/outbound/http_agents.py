@@ -14,6 +14,7 @@ from waypost_broker.outbound.attempt import Attempt
 from waypost_broker.outbound.http import HttpClient, NoReply, read_body
 from waypost_broker.outbound.target import CallFailed, Target
 from waypost_broker.tasks.content import lone_data
+from waypost_broker.tenants.rules import on_behalf_of
 
 
 class HttpDriver:
@@ -24,7 +25,12 @@ class HttpDriver:
         url = urljoin(target.agent.endpoint, "/health")
         try:
             status = await self._client.status(
-                "GET", url, {}, b"", allow_private=target.allows_private, seconds=seconds
+                "GET",
+                url,
+                on_behalf_of(target.tenant.name),
+                b"",
+                allow_private=target.allows_private,
+                seconds=seconds,
             )
         except NoReply:
             return False

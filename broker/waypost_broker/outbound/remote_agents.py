@@ -11,12 +11,13 @@ from waypost_broker.outbound.loading import LazyHttpClient, load
 from waypost_broker.outbound.stand_in import Driver, StandIn
 from waypost_broker.outbound.target import Target
 from waypost_broker.secrets.keyring import Keyring
-from waypost_broker.store.rows import AgentRow, Event
+from waypost_broker.store.rows import AgentRow, Event, TenantRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.dispatcher import Dispatcher
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import Step
 from waypost_broker.tasks.reports import TaskReports
+from waypost_broker.tenants.rules import find_tenant
 
 
 class RemoteAgents:
@@ -46,8 +47,7 @@ class RemoteAgents:
         ledger.on_step.append(self._observe)
 
     async def start(self) -> None:
-        for agent in await self._store.rows(AgentRow, "http_agents"):
-            self._adopt(agent)
+        await self._adopt_all(None)
 
     async def close(self) -> None:
         for stand_in in self._stand_ins.values():
@@ -79,20 +79,26 @@ class RemoteAgents:
         for event in events:
             if event.subject.startswith("agent/"):
                 self._background.spawn(self._refresh(event.tenant, event.subject.removeprefix("agent/")))
+            elif event.subject == f"tenant/{event.tenant}":
+                self._background.spawn(patiently(functools.partial(self._adopt_all, event.tenant)))
 
     async def _refresh(self, tenant: str, agent_type: str) -> None:
         if agent := await patiently(lambda: self._store.cached(AgentRow, tenant, agent_type)):
-            self._adopt(agent)
+            self._adopt(agent, await patiently(lambda: find_tenant(self._store, tenant)))
 
-    def _adopt(self, agent: AgentRow) -> None:
+    async def _adopt_all(self, tenant: str | None) -> None:
+        for agent in await self._store.rows(AgentRow, "http_agents", tenant=tenant):
+            self._adopt(agent, await find_tenant(self._store, agent.tenant))
+
+    def _adopt(self, agent: AgentRow, tenant: TenantRow) -> None:
         key = (agent.tenant, agent.agent_type)
         if key not in self._stand_ins and agent.endpoint:
             self._stand_ins[key] = StandIn(
-                Target(agent, self._config, self._keyring),
+                Target(agent, tenant, self._config, self._keyring),
                 self._dispatcher,
                 self._background,
                 self._driver,
                 self._new_attempt,
             )
-        if (stand_in := self._stand_ins.get(key)) and agent.revision >= stand_in.target.agent.revision:
-            stand_in.point_at(agent)
+        if stand_in := self._stand_ins.get(key):
+            stand_in.point_at(agent, tenant)

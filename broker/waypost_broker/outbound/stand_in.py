@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
+from operator import attrgetter
 from typing import Protocol
 
 import structlog
@@ -13,7 +14,7 @@ from waypost.v1.tasks_pb2 import Failure
 from waypost_broker.background import Background
 from waypost_broker.outbound.attempt import Attempt
 from waypost_broker.outbound.target import CallFailed, Target
-from waypost_broker.store.rows import AgentRow
+from waypost_broker.store.rows import AgentRow, TenantRow
 from waypost_broker.tasks.dispatcher import Dispatcher
 from waypost_broker.tasks.machine import Step
 
@@ -55,12 +56,17 @@ class StandIn:
         self._attempts: dict[tuple[str, int], Attempt] = {}
         self._probing: asyncio.Task[None] | None = None
 
-    def point_at(self, agent: AgentRow) -> None:
-        moved = agent.endpoint != self.target.agent.endpoint or not self._probing
-        self.target = self.target._replace(agent=agent)
-        if moved:
+    def point_at(self, agent: AgentRow, tenant: TenantRow) -> None:
+        """A row that is older than the one that it has is passed over."""
+        old, newer = self.target, attrgetter("revision")
+        agent, tenant = max(agent, old.agent, key=newer), max(tenant, old.tenant, key=newer)
+        self.target = old._replace(agent=agent, tenant=tenant)
+        if (agent.endpoint, tenant.suspended) != (
+            old.agent.endpoint,
+            old.tenant.suspended,
+        ) or not self._probing:
             self.retire()
-            if agent.endpoint:
+            if agent.endpoint and not tenant.suspended:
                 self._activate()
                 self._probing = self._background.spawn(self._probe())
 

@@ -6,7 +6,8 @@ from waypost.errors import MasterKeyUnavailable
 from waypost_broker.config import Config
 from waypost_broker.secrets import purposes
 from waypost_broker.secrets.keyring import Keyring
-from waypost_broker.store.rows import AgentRow
+from waypost_broker.store.rows import AgentRow, TenantRow
+from waypost_broker.tenants.rules import on_behalf_of
 
 DEFAULT_TIMEOUT_SECONDS = 60.0
 
@@ -23,12 +24,14 @@ class CallFailed(Exception):
 
 class Target(NamedTuple):
     agent: AgentRow
+    tenant: TenantRow
     config: Config
     keyring: Keyring
 
     @property
     def allows_private(self) -> bool:
-        return bool(self.agent.private_endpoint) or self.config.http_agents.allow_private_endpoints
+        is_vouched_for = self.agent.private_endpoint or self.config.http_agents.allow_private_endpoints
+        return bool(self.tenant.private_network and is_vouched_for)
 
     @property
     def seconds(self) -> float:
@@ -40,7 +43,7 @@ class Target(NamedTuple):
             token = self._token()
         except MasterKeyUnavailable as error:
             raise CallFailed(error.message) from None
-        return {"Authorization": f"Bearer {token}"} if token else {}
+        return on_behalf_of(self.tenant.name) | ({"Authorization": f"Bearer {token}"} if token else {})
 
     def redacted(self, text: str) -> str:
         """Servers quote the token that they refuse, and a cause goes into the log."""

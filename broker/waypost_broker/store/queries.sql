@@ -111,6 +111,7 @@ ORDER BY agent_type LIMIT :limit
 
 -- name: http_agents
 SELECT {agents} FROM agents WHERE endpoint <> ''
+AND tenant = :tenant
 
 -- name: agents_present_elsewhere
 SELECT DISTINCT agent_type FROM presence
@@ -127,6 +128,10 @@ SELECT {credentials} FROM credentials
 WHERE tenant = :tenant AND principal = :principal AND public_key <> ''
 AND revoked_at = 0 AND (expires_at = 0 OR expires_at > :now)
 ORDER BY credential_id
+
+-- name: live_enrolments
+SELECT credential_id FROM credentials WHERE tenant = :tenant AND principal = :principal AND kind = 'enrolment_token'
+AND revoked_at = 0 AND expires_at > :now LIMIT 1
 
 -- name: list_tasks
 SELECT {tasks} FROM tasks WHERE tenant = :tenant
@@ -226,6 +231,7 @@ ORDER BY task_id DESC LIMIT :limit
 -- name: ended_runs
 SELECT {tasks} FROM tasks WHERE tenant = :tenant AND flow_version > 0 AND agent_type = :flow_id
 AND state IN ('completed', 'failed', 'canceled', 'rejected')
+AND owner = :owner
 ORDER BY task_id DESC LIMIT :limit
 
 -- name: list_flows
@@ -260,6 +266,18 @@ AND approvals.tenant = :tenant
 AND approvals.context_id = :context_id
 AND (contexts.version <> approvals.context_version OR contexts.erased = 1)
 LIMIT :limit
+
+-- name: list_tenants
+SELECT {tenants} FROM tenants WHERE name > :after ORDER BY name LIMIT :limit
+
+-- name: open_tasks
+-- Written to read the index of open tasks, and not all that the tenant ever had.
+SELECT count(*) FROM tasks WHERE state IN ('submitted', 'working', 'input-required', 'auth-required')
+AND deadline > 0 AND tenant || '' = :tenant AND node_id = ''
+
+-- name: tokens_spent
+SELECT CAST(coalesce(sum(CASE WHEN day = :today THEN tokens END), 0) AS BIGINT), CAST(coalesce(sum(tokens), 0) AS BIGINT)
+FROM token_tallies WHERE tenant = :tenant AND day >= :first AND day <= :today AND node <> :node
 
 -- name: list_users
 SELECT {users} FROM users WHERE tenant = :tenant AND name > :after ORDER BY name LIMIT :limit

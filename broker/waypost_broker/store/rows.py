@@ -97,6 +97,37 @@ class CredentialRow(Row):
     revoked_at: int = 0
 
 
+class TenantRow(Row):
+    table = "tenants"
+    key_length = 1
+    subject_kind = "tenant"
+
+    name: str
+    revision: int
+    created_at: int
+    description: str = ""
+    suspended: int = 0
+    private_network: int = 0
+    calls_per_second: float = 0.0
+    """0 is no limit, as for the quotas below."""
+    open_tasks: int = 0
+    tokens_per_day: int = 0
+    tokens_per_month: int = 0
+
+
+class TokenTally(Row):
+    """The tokens that were reported to one node."""
+
+    table = "token_tallies"
+    key_length = 3
+    overwrites = True
+
+    tenant: str
+    day: str
+    node: str
+    tokens: int
+
+
 class UserRow(Row):
     table = "users"
     subject_kind = "user"

@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from waypost.errors import Unavailable, WaypostError
 from waypost.v1.tasks_pb2 import TaskEvent
 from waypost_broker import metrics
-from waypost_broker.gate.call import ADMIN, BROKER, Call, Caller
+from waypost_broker.gate.call import ADMIN, BROKER, DEFAULT_TENANT, Call, Caller
 from waypost_broker.store.change import Conflict
 from waypost_broker.store.rows import TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import views
 from waypost_broker.tasks.joint import Joint, Turns
 from waypost_broker.tasks.machine import TERMINAL, TRANSITIONS, Step
+from waypost_broker.tenants.rules import OTHERS
 
 T = TypeVar("T")
 News = Sequence[tuple[str, TaskEvent | None]]
@@ -30,6 +31,8 @@ class Ledger:
         self._turns = Turns()
         self.reactions: list[Callable[[Joint, Step, News], Awaitable[None]]] = []
         """Told of new events of runs, nodes, held tasks and side effects. What they add shares the commit."""
+        self.admissions: list[Callable[[Joint, str], Awaitable[None]]] = []
+        """Told the tenant of a joint that starts a task, which they may refuse."""
         self.before_commit: list[Callable[[Joint], None]] = []
         self.on_step: list[Callable[[Step], None]] = []
 
@@ -66,6 +69,9 @@ class Ledger:
     async def store(self, joint: Joint, call: Call | None, respond: Callable[[], T]) -> T:
         """The response is made once all is decided. Raises Conflict."""
         try:
+            if task := _started(joint):
+                for admit in self.admissions:
+                    await admit(joint, task.tenant)
             await self._react(joint)
             for hook in self.before_commit:
                 hook(joint)
@@ -80,7 +86,9 @@ class Ledger:
         for step in joint.steps.values():
             for kind, _ in step.content:
                 if kind in TRANSITIONS:
-                    _transitions(step.task.agent_type, kind).inc()
+                    _transitions(
+                        step.task.agent_type if step.task.tenant == DEFAULT_TENANT else OTHERS, kind
+                    ).inc()
             for listener in self.on_step:
                 listener(step)
         for told in joint.on_outcome:
@@ -128,6 +136,14 @@ class Ledger:
                         raise
         finally:
             self._turns.end(task_id)
+
+
+def _started(joint: Joint) -> TaskRow | None:
+    """A run's nodes were let in with it."""
+    for step in joint.steps.values():
+        if not (step.before.revision or step.task.node_id):
+            return step.task
+    return None
 
 
 async def _free_context(joint: Joint, step: Step) -> None:

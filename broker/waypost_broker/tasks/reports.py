@@ -58,7 +58,7 @@ class TaskReports:
     async def resume_task(self, call: Call, request: pb.ResumeTaskRequest) -> pb.Task:
         answer = admit_message(call, request.message, ROLE_USER, self._limits)
         webhook = (
-            webhooks.admit(request.webhook, call.caller, self._webhooks)
+            await webhooks.admit(request.webhook, call, self._webhooks)
             if request.HasField("webhook")
             else None
         )

@@ -96,7 +96,7 @@ class TaskSubmission:
         task.schema_id = request.schema_id and await self._handoff.named_schema(agent, request.schema_id)
         data, message = await self._content(call, request, agent, task)
         webhook = (
-            webhooks.admit(request.webhook, call.caller, self._config.webhooks)
+            await webhooks.admit(request.webhook, call, self._config.webhooks)
             if request.HasField("webhook")
             else None
         )

@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from waypost_broker import clock, metrics
+from waypost_broker.gate.call import DEFAULT_TENANT
 from waypost_broker.store.rows import TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import Step, cause
+from waypost_broker.tenants.rules import OTHERS
 
 _TASKS_AT_ONCE = 256
 
@@ -37,7 +39,8 @@ class TaskUpkeep:
         counts = await self._store.fetch("task_backlog")
         metrics.TASK_BACKLOG.clear()
         for tenant, agent_type, count in counts:
-            metrics.TASK_BACKLOG.labels(tenant, agent_type).set(count)
+            labels = (tenant, agent_type) if tenant == DEFAULT_TENANT else (OTHERS, OTHERS)
+            metrics.TASK_BACKLOG.labels(*labels).inc(count)
 
     async def _sweep(
         self, query: str, decider: Callable[[TaskRow], Callable[[Step], Awaitable[None]]]

@@ -10,12 +10,15 @@ from waypost.v1 import credentials_pb2
 from waypost.v1 import users_pb2 as pb
 from waypost_broker import checks, clock, payloads
 from waypost_broker.agents import credentials, keys
-from waypost_broker.gate.call import Call
+from waypost_broker.config import Config
+from waypost_broker.gate import grants
+from waypost_broker.gate.call import DEFAULT_TENANT, Call
 from waypost_broker.gate.identity import USER_ROLES
 from waypost_broker.gate.rates import RateLimiter
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import CredentialRow, Event, UserRow
 from waypost_broker.store.store import Store
+from waypost_broker.tenants.rules import find_tenant, suspended
 from waypost_broker.users.passwords import Passwords
 
 _SESSION_SECONDS = 12 * 3600
@@ -24,8 +27,9 @@ _SIGN_INS_A_SECOND, _SIGN_INS_AT_ONCE = 0.2, 10
 
 
 class UserService:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, config: Config) -> None:
         self._store = store
+        self._intents = config.all_intents
         self._passwords = Passwords()
         self._guesses = RateLimiter(_SIGN_INS_A_SECOND, _SIGN_INS_AT_ONCE)
 
@@ -39,6 +43,7 @@ class UserService:
             raise checks.invalid("roles", f"takes {', '.join(USER_ROLES)}, not {checks.quoted(unknown[0])}")
         if 0 < len(checks.text(password, "password", 1000)) < _MIN_PASSWORD_LENGTH:
             raise checks.invalid("password", f"needs at least {_MIN_PASSWORD_LENGTH} characters")
+        granted = grants.admit(request.grants, self._intents) if checks.given(request, ["grants"]) else None
         password_hash = password and await self._passwords.hash(password)
         while True:
             known = await self._store.get(UserRow, tenant, name) or UserRow(tenant, name, 0, clock.now())
@@ -47,12 +52,18 @@ class UserService:
                 roles=checks.required(roles or known.roles, "roles"),
                 password_hash=password_hash or known.password_hash,
                 disabled=int(request.disabled) if request.HasField("disabled") else known.disabled,
+                grants=known.grants if granted is None else granted,
             )
             if user == known:
                 return _view(user)
             user.revision += 1
             record = payloads.encode(
-                {"roles": user.roles, "disabled": bool(user.disabled), "new_password": bool(password)}
+                {
+                    "roles": user.roles,
+                    "grants": user.grants,
+                    "disabled": bool(user.disabled),
+                    "new_password": bool(password),
+                }
             )
             change = Change(
                 [user], [Event(tenant, f"user/{name}", user.revision, "saved", actor, clock.now(), record)]
@@ -76,7 +87,8 @@ class UserService:
         return pb.ListUsersResponse(users=map(_view, rows), next_page_token=token)
 
     async def sign_in(self, call: Call, request: pb.SignInRequest) -> credentials_pb2.CreateTokenResponse:
-        tenant, name = call.caller.tenant, _name(request.name)
+        tenant = checks.text(request.tenant, "tenant", 255).strip().lower() or DEFAULT_TENANT
+        name = _name(request.name)
         if wait := self._guesses.wait_for((tenant, name)):
             message = f"There have been too many sign-ins as {name}. Try again."
             raise RateLimited(
@@ -91,6 +103,8 @@ class UserService:
             and user
             and not user.disabled
         ):
+            if (await find_tenant(self._store, tenant)).suspended:
+                raise suspended(tenant)
             token = keys.new_token()
             row = keys.token_row(token, tenant, "user_token", f"user:{name}", clock.after(_SESSION_SECONDS))
             change = keys.recorded(row, "added", row.principal)
@@ -98,7 +112,7 @@ class UserService:
             with contextlib.suppress(Conflict):
                 await self._store.commit(change)
                 return credentials_pb2.CreateTokenResponse(credential=credentials.view(row), token=token)
-        raise Unauthenticated("The name or the password is wrong, or the account is disabled.")
+        raise Unauthenticated("The tenant, the name or the password is wrong, or the account is disabled.")
 
 
 def _name(given: str) -> str:

@@ -11,11 +11,12 @@ from waypost.errors import TooLarge
 from waypost.v1 import webhooks_pb2 as pb
 from waypost_broker import checks, payloads
 from waypost_broker.config import Webhooks
-from waypost_broker.gate.call import BROKER, Caller
+from waypost_broker.gate.call import BROKER, Call
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.rows import Event, TaskRow, WebhookRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.machine import TERMINAL, Step
+from waypost_broker.tenants.rules import webhook_settings
 from waypost_broker.webhooks.credentials import Credentials, opened, seal
 from waypost_broker.webhooks.destinations import Destinations
 
@@ -34,8 +35,9 @@ class Draft(NamedTuple):
     credentials: Credentials
 
 
-def admit(given: pb.Webhook, caller: Caller, settings: Webhooks) -> Draft:
+async def admit(given: pb.Webhook, call: Call, settings: Webhooks) -> Draft:
     """No refusal quotes a value."""
+    settings = await webhook_settings(call.store, call.caller.tenant, settings)
     if not checks.text(given.webhook_id, "webhook.webhook_id", 255).isprintable() or "/" in given.webhook_id:
         raise checks.invalid("webhook.webhook_id", "must be printable, with no '/'")
     url = checks.text(checks.required(given.url, "webhook.url"), "webhook.url", 2048)
@@ -53,7 +55,7 @@ def admit(given: pb.Webhook, caller: Caller, settings: Webhooks) -> Draft:
         receiver=Destinations.of(settings).admit(url, "webhook.url"),
         auth_scheme=given.auth_scheme,
         format=checks.within(given.format, "webhook.format", pb.WEBHOOK_FORMAT_A2A_LEGACY),
-        credential_id=caller.credential_id,
+        credential_id=call.caller.credential_id,
     )
     token = header_value(given.token, "webhook.token")
     return Draft(row, Credentials(token, header_value(given.auth_credentials, "webhook.auth_credentials")))

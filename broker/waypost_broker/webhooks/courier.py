@@ -14,6 +14,7 @@ from waypost_broker.store.change import Change
 from waypost_broker.store.rows import CredentialRow, Event, WebhookRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import machine
+from waypost_broker.tenants.rules import webhook_settings
 from waypost_broker.webhooks.changes import NOTICE
 from waypost_broker.webhooks.formats import Formats
 from waypost_broker.webhooks.sender import Failure, Sender
@@ -27,10 +28,12 @@ _REVOKED = Failure("The credential that the webhook was created with has been re
 class Courier:
     """A commit comes before every post, so the turn ends there if the webhook was deleted or taken over."""
 
-    def __init__(self, store: Store, formats: Formats, sender: Sender, settings: Webhooks) -> None:
+    def __init__(
+        self, store: Store, formats: Formats, senders: dict[Webhooks, Sender], settings: Webhooks
+    ) -> None:
         self._store = store
         self._formats = formats
-        self._sender = sender
+        self._senders = senders
         self._settings = settings
 
     async def take_turn(self, webhook: WebhookRow) -> WebhookRow:
@@ -56,7 +59,8 @@ class Courier:
         for body in bodies[webhook.next_post :]:
             if await self._is_revoked(webhook):
                 return await self._fail(webhook, _REVOKED)
-            failure = await self._sender.post(webhook, body)
+            terms = await webhook_settings(self._store, webhook.tenant, self._settings)
+            failure = await self._senders[terms].post(webhook, body)
             metrics.WEBHOOK_POSTS.labels("failed" if failure else "accepted").inc()
             if failure:
                 return await self._fail(webhook, failure)

@@ -17,6 +17,7 @@ from waypost_broker.store.store import Store
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import Step
 from waypost_broker.tasks.reads import TaskReads
+from waypost_broker.tenants.rules import public_only
 from waypost_broker.webhooks.courier import Courier
 from waypost_broker.webhooks.formats import Formats
 from waypost_broker.webhooks.sender import Sender
@@ -44,8 +45,11 @@ class WebhookOutbox:
     ) -> None:
         self._store = store
         self._settings = settings = config.webhooks
-        self._sender = Sender(key, keyring, settings, config.approvals)
-        self._courier = Courier(store, Formats(store, reads), self._sender, settings)
+        self._senders = {
+            terms: Sender(key, keyring, terms, config.approvals)
+            for terms in (settings, public_only(settings))
+        }
+        self._courier = Courier(store, Formats(store, reads), self._senders, settings)
         self._search, self._turns = Background(), Background()
         self._running: set[tuple[str, str, str]] = set()
         self._receivers: Counter[str] = Counter()
@@ -63,7 +67,8 @@ class WebhookOutbox:
     async def close(self) -> None:
         await self._search.close()
         await self._turns.close(_GRACE_SECONDS)
-        await self._sender.close()
+        for sender in self._senders.values():
+            await sender.close()
 
     def _notice(self, step: Step) -> None:
         if step.task.webhook_changes:

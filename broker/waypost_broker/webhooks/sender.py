@@ -14,6 +14,7 @@ from waypost_broker.gate.call import DEFAULT_TENANT
 from waypost_broker.outbound.addresses import PrivateAddress
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.rows import WebhookRow
+from waypost_broker.tenants.rules import on_behalf_of
 from waypost_broker.webhooks.changes import NOTICE
 from waypost_broker.webhooks.credentials import Credentials, opened
 from waypost_broker.webhooks.destinations import ALLOWLIST_KEY, Destinations
@@ -109,6 +110,7 @@ def _headers(webhook: WebhookRow, credentials: Credentials) -> dict[str, str]:
         "X-Task-Event": str(webhook.next_event),
         "X-Webhook-ID": webhook_id,
         "Idempotency-Key": f"{webhook.task_id}/{webhook_id}/{webhook.next_event}/{webhook.next_post}",
+        **on_behalf_of(webhook.tenant),
     }
     if credentials.token:
         headers["X-A2A-Notification-Token"] = credentials.token

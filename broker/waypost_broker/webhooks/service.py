@@ -31,7 +31,7 @@ class WebhookService:
     async def create_webhook(self, call: Call, request: pb.CreateWebhookRequest) -> pb.Webhook:
         async def decide(step: Step) -> pb.Webhook:
             _check_submitter(call, step.task)
-            draft = changes.admit(request.webhook, call.caller, self._settings)
+            draft = await changes.admit(request.webhook, call, self._settings)
             return _view(await changes.put(self._store, self._keyring, step, draft, self._settings))
 
         return await self._ledger.advance(call, request.task_id, decide)

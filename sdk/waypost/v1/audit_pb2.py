@@ -23,9 +23,10 @@ _sym_db = _symbol_database.Default()
 
 
 from google.api import annotations_pb2 as google_dot_api_dot_annotations__pb2
+from waypost.v1 import options_pb2 as waypost_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16waypost/v1/audit.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\"\x12\n\x10VerifyLogRequest\"E\n\x11VerifyLogResponse\x12\x0e\n\x06intact\x18\x01 \x01(\x08\x12\x0e\n\x06\x65vents\x18\x02 \x01(\x03\x12\x10\n\x08problems\x18\x03 \x03(\t2r\n\x0c\x41uditService\x12\x62\n\tVerifyLog\x12\x1c.waypost.v1.VerifyLogRequest\x1a\x1d.waypost.v1.VerifyLogResponse\"\x18\x82\xd3\xe4\x93\x02\x12\"\x10/v1/audit/verifyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16waypost/v1/audit.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x18waypost/v1/options.proto\"\x12\n\x10VerifyLogRequest\"E\n\x11VerifyLogResponse\x12\x0e\n\x06intact\x18\x01 \x01(\x08\x12\x0e\n\x06\x65vents\x18\x02 \x01(\x03\x12\x10\n\x08problems\x18\x03 \x03(\t2v\n\x0c\x41uditService\x12\x66\n\tVerifyLog\x12\x1c.waypost.v1.VerifyLogRequest\x1a\x1d.waypost.v1.VerifyLogResponse\"\x1c\xc0\xe1\x18\x01\x82\xd3\xe4\x93\x02\x12\"\x10/v1/audit/verifyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,11 +34,11 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'waypost.v1.audit_pb2', _glo
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_AUDITSERVICE'].methods_by_name['VerifyLog']._loaded_options = None
-  _globals['_AUDITSERVICE'].methods_by_name['VerifyLog']._serialized_options = b'\202\323\344\223\002\022\"\020/v1/audit/verify'
-  _globals['_VERIFYLOGREQUEST']._serialized_start=68
-  _globals['_VERIFYLOGREQUEST']._serialized_end=86
-  _globals['_VERIFYLOGRESPONSE']._serialized_start=88
-  _globals['_VERIFYLOGRESPONSE']._serialized_end=157
-  _globals['_AUDITSERVICE']._serialized_start=159
-  _globals['_AUDITSERVICE']._serialized_end=273
+  _globals['_AUDITSERVICE'].methods_by_name['VerifyLog']._serialized_options = b'\300\341\030\001\202\323\344\223\002\022\"\020/v1/audit/verify'
+  _globals['_VERIFYLOGREQUEST']._serialized_start=94
+  _globals['_VERIFYLOGREQUEST']._serialized_end=112
+  _globals['_VERIFYLOGRESPONSE']._serialized_start=114
+  _globals['_VERIFYLOGRESPONSE']._serialized_end=183
+  _globals['_AUDITSERVICE']._serialized_start=185
+  _globals['_AUDITSERVICE']._serialized_end=303
 # @@protoc_insertion_point(module_scope)

@@ -119,7 +119,7 @@ class FlowServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetFlow(self, request, context):
-        """Reads a flow. Only an administrator is given the definition.
+        """Reads a flow. Only administrators, authors and auditors are given the definition.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

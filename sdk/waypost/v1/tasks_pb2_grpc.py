@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class TaskServiceStub:
-    """Durable work for agents. A task is visible to its submitter, its agent and administrators.
+    """Durable work for agents. A task is visible to its submitter, its agent, administrators and auditors.
     """
 
     def __init__(self, channel):
@@ -83,7 +83,7 @@ class TaskServiceStub:
 
 
 class TaskServiceServicer:
-    """Durable work for agents. A task is visible to its submitter, its agent and administrators.
+    """Durable work for agents. A task is visible to its submitter, its agent, administrators and auditors.
     """
 
     def SubmitTask(self, request, context):
@@ -208,7 +208,7 @@ def add_TaskServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class TaskService:
-    """Durable work for agents. A task is visible to its submitter, its agent and administrators.
+    """Durable work for agents. A task is visible to its submitter, its agent, administrators and auditors.
     """
 
     @staticmethod

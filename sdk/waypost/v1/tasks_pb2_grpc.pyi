@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class TaskServiceStub:
-    """Durable work for agents. A task is visible to its submitter, its agent and administrators."""
+    """Durable work for agents. A task is visible to its submitter, its agent, administrators and auditors."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -58,7 +58,7 @@ class TaskServiceStub:
 
 @_typing.type_check_only
 class TaskServiceAsyncStub(TaskServiceStub):
-    """Durable work for agents. A task is visible to its submitter, its agent and administrators."""
+    """Durable work for agents. A task is visible to its submitter, its agent, administrators and auditors."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     SubmitTask: _aio.UnaryUnaryMultiCallable[_tasks_pb2.SubmitTaskRequest, _tasks_pb2.Task]  # type: ignore[assignment]
@@ -85,7 +85,7 @@ class TaskServiceAsyncStub(TaskServiceStub):
     """Records what a worker did. On LEASE_LOST, stop working on the task."""
 
 class TaskServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Durable work for agents. A task is visible to its submitter, its agent and administrators."""
+    """Durable work for agents. A task is visible to its submitter, its agent, administrators and auditors."""
 
     @_abc_1.abstractmethod
     def SubmitTask(

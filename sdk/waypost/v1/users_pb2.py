@@ -28,7 +28,7 @@ from waypost.v1 import credentials_pb2 as waypost_dot_v1_dot_credentials__pb2
 from waypost.v1 import options_pb2 as waypost_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16waypost/v1/users.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cwaypost/v1/credentials.proto\x1a\x18waypost/v1/options.proto\"\x8b\x01\n\x04User\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\x12\x10\n\x08\x64isabled\x18\x03 \x01(\x08\x12\x14\n\x0chas_password\x18\x04 \x01(\x08\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06grants\x18\x06 \x03(\t\"\x92\x01\n\x0fSaveUserRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\x12\x10\n\x08password\x18\x03 \x01(\t\x12\x15\n\x08\x64isabled\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-KeyB\x0b\n\t_disabled\"9\n\x10ListUsersRequest\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"M\n\x11ListUsersResponse\x12\x1f\n\x05users\x18\x01 \x03(\x0b\x32\x10.waypost.v1.User\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"/\n\rSignInRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08password\x18\x02 \x01(\t2\xa3\x02\n\x0bUserService\x12O\n\x08SaveUser\x12\x1b.waypost.v1.SaveUserRequest\x1a\x10.waypost.v1.User\"\x14\x82\xd3\xe4\x93\x02\x0e\"\t/v1/users:\x01*\x12[\n\tListUsers\x12\x1c.waypost.v1.ListUsersRequest\x1a\x1d.waypost.v1.ListUsersResponse\"\x11\x82\xd3\xe4\x93\x02\x0b\x12\t/v1/users\x12\x66\n\x06SignIn\x12\x19.waypost.v1.SignInRequest\x1a\x1f.waypost.v1.CreateTokenResponse\" \xba\xe1\x18\x06\x61nyone\x82\xd3\xe4\x93\x02\x10\"\x0b/v1/sign-in:\x01*b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16waypost/v1/users.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cwaypost/v1/credentials.proto\x1a\x18waypost/v1/options.proto\"\x8b\x01\n\x04User\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\x12\x10\n\x08\x64isabled\x18\x03 \x01(\x08\x12\x14\n\x0chas_password\x18\x04 \x01(\x08\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06grants\x18\x06 \x03(\t\"\xb1\x01\n\x0fSaveUserRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\x12\x10\n\x08password\x18\x03 \x01(\t\x12\x15\n\x08\x64isabled\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12\x0e\n\x06grants\x18\x05 \x03(\t\x12\r\n\x05\x63lear\x18\x0e \x03(\t\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-KeyB\x0b\n\t_disabled\"9\n\x10ListUsersRequest\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"M\n\x11ListUsersResponse\x12\x1f\n\x05users\x18\x01 \x03(\x0b\x32\x10.waypost.v1.User\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"?\n\rSignInRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08password\x18\x02 \x01(\t\x12\x0e\n\x06tenant\x18\x03 \x01(\t2\xa3\x02\n\x0bUserService\x12O\n\x08SaveUser\x12\x1b.waypost.v1.SaveUserRequest\x1a\x10.waypost.v1.User\"\x14\x82\xd3\xe4\x93\x02\x0e\"\t/v1/users:\x01*\x12[\n\tListUsers\x12\x1c.waypost.v1.ListUsersRequest\x1a\x1d.waypost.v1.ListUsersResponse\"\x11\x82\xd3\xe4\x93\x02\x0b\x12\t/v1/users\x12\x66\n\x06SignIn\x12\x19.waypost.v1.SignInRequest\x1a\x1f.waypost.v1.CreateTokenResponse\" \xba\xe1\x18\x06\x61nyone\x82\xd3\xe4\x93\x02\x10\"\x0b/v1/sign-in:\x01*b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -46,13 +46,13 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_USER']._serialized_start=158
   _globals['_USER']._serialized_end=297
   _globals['_SAVEUSERREQUEST']._serialized_start=300
-  _globals['_SAVEUSERREQUEST']._serialized_end=446
-  _globals['_LISTUSERSREQUEST']._serialized_start=448
-  _globals['_LISTUSERSREQUEST']._serialized_end=505
-  _globals['_LISTUSERSRESPONSE']._serialized_start=507
-  _globals['_LISTUSERSRESPONSE']._serialized_end=584
-  _globals['_SIGNINREQUEST']._serialized_start=586
-  _globals['_SIGNINREQUEST']._serialized_end=633
-  _globals['_USERSERVICE']._serialized_start=636
-  _globals['_USERSERVICE']._serialized_end=927
+  _globals['_SAVEUSERREQUEST']._serialized_end=477
+  _globals['_LISTUSERSREQUEST']._serialized_start=479
+  _globals['_LISTUSERSREQUEST']._serialized_end=536
+  _globals['_LISTUSERSRESPONSE']._serialized_start=538
+  _globals['_LISTUSERSRESPONSE']._serialized_end=615
+  _globals['_SIGNINREQUEST']._serialized_start=617
+  _globals['_SIGNINREQUEST']._serialized_end=680
+  _globals['_USERSERVICE']._serialized_start=683
+  _globals['_USERSERVICE']._serialized_end=974
 # @@protoc_insertion_point(module_scope)

@@ -1,5 +1,6 @@
-"""The routes that need no credential: agents' cards, and the keys that sign them."""
+"""The routes that need no credential: the default tenant's cards, and the keys that sign all cards."""
 
+import contextlib
 from collections.abc import Mapping
 from hashlib import sha256
 
@@ -7,15 +8,16 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from waypost.errors import MethodNotAllowed, NotFound
+from waypost.errors import MethodNotAllowed, NotFound, Unauthenticated
 from waypost_broker import payloads
 from waypost_broker.a2a.cards import KEYS_PATH, Cards
 from waypost_broker.config import Config
 from waypost_broker.edges.a2a.parameters import LEGACY, read_parameters
 from waypost_broker.edges.rest import intake
 from waypost_broker.edges.rest.replies import JSON, refusal_reply
-from waypost_broker.gate.call import DEFAULT_TENANT, arrive
+from waypost_broker.gate.call import DEFAULT_TENANT, HttpRequest, arrive
 from waypost_broker.gate.gate import Gate
+from waypost_broker.store.rows import AgentRow
 
 # Clients from before 0.3 ask for the second.
 CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
@@ -57,11 +59,29 @@ class Discovery:
                 f"Each agent's card is at /a2a/AGENT_TYPE{CARD_PATHS[0]}. "
                 "Give the client a URL that ends in /a2a/AGENT_TYPE/, with that last slash."
             )
-        agent = await self._cards.agent(DEFAULT_TENANT, agent_type)
+        agent = await self._agent(request, headers, agent_type)
         version = read_parameters(headers, request.query_params.get("A2A-Version", "")).version
         card = await self._cards.public(agent, for_legacy=version == LEGACY)
         tag = f'"{sha256(card).hexdigest()[:32]}"'
         caching = {**_CACHING, "ETag": tag, "Last-Modified": self._cards.last_modified(agent)}
+        caching["Vary"] += ", Authorization, Signature"
+        if agent.tenant != DEFAULT_TENANT:
+            caching["Cache-Control"] = "private, max-age=60"
         if tag in headers.get("if-none-match", ""):
             return Response(status_code=304, headers=caching)
         return Response(card, headers=caching, media_type=JSON)
+
+    async def _agent(self, request: Request, headers: Mapping[str, str], agent_type: str) -> AgentRow:
+        """A credential chooses the tenant. A stranger learns nothing of any but the default one."""
+        if "authorization" not in headers and "signature" not in headers:
+            return await self._cards.agent(DEFAULT_TENANT, agent_type)
+        url = intake.url_as_written(request.scope, headers)
+        try:
+            proof = await self._gate.authenticator.http(HttpRequest(request.method, url, headers, b"", ()))
+        except Unauthenticated as refusal:
+            # It may be meant for a proxy, and a public card needs none.
+            with contextlib.suppress(NotFound):
+                return await self._cards.agent(DEFAULT_TENANT, agent_type)
+            raise refusal from None
+        await self._gate.check_tenant(proof.caller)
+        return await self._cards.agent(proof.caller.tenant, agent_type)

@@ -52,6 +52,7 @@ class A2AService:
     async def open(
         self, agent_type: str, proof: Proof, arrival: Arrival, parameters: Parameters, *, packed: bool
     ) -> Exchange:
+        await self.gate.check_tenant(proof.caller)
         agent = await self.cards.agent(proof.caller.tenant, agent_type)
         return Exchange(self.gate, self.cards, proof, arrival, agent, parameters, packed)
 

@@ -151,6 +151,7 @@ class Session:
                 ):
                     raise InvalidSignature(f"The signature of frame {self._received} does not match.")
                 if proof is None:
+                    await self._gate.check_tenant(caller)
                     proof = Proof(caller)
                     held.enter_context(self._tethers.hold(caller, self._end))
                     self._outbox.frame().principal = caller.name

@@ -67,6 +67,28 @@ CREATE TABLE credentials (
 );
 CREATE INDEX credentials_by_principal ON credentials (tenant, principal, credential_id);
 
+CREATE TABLE tenants (
+    name TEXT COLLATE "C" PRIMARY KEY,
+    revision BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    description TEXT NOT NULL,
+    suspended BIGINT NOT NULL,
+    private_network BIGINT NOT NULL,
+    calls_per_second DOUBLE PRECISION NOT NULL,
+    open_tasks BIGINT NOT NULL,
+    tokens_per_day BIGINT NOT NULL,
+    tokens_per_month BIGINT NOT NULL
+);
+INSERT INTO tenants VALUES ('default', 0, 0, '', 0, 1, 0, 0, 0, 0);
+
+CREATE TABLE token_tallies (
+    tenant TEXT COLLATE "C" NOT NULL,
+    day TEXT COLLATE "C" NOT NULL,
+    node TEXT COLLATE "C" NOT NULL,
+    tokens BIGINT NOT NULL,
+    PRIMARY KEY (tenant, day, node)
+);
+
 CREATE TABLE users (
     tenant TEXT COLLATE "C" NOT NULL,
     name TEXT COLLATE "C" NOT NULL,

@@ -1,0 +1,1 @@
+"""Organisations that share a broker, and their quotas."""
