@@ -180,9 +180,9 @@ class RawSession:
     def send(self, frame):
         self._outgoing.put(frame)
 
-    def reply(self):
-        """The next reply. Raises the refusal that ends the session, if that comes first."""
-        return next(frame.replies[0] for frame in self._frames if frame.replies)
+    def reply(self, call_id=None):
+        """The next reply, or the next to one call. Raises the refusal that ends the session before it."""
+        return next(reply for frame in self._frames for reply in frame.replies if call_id in (None, reply.id))
 
     def close(self):
         self._outgoing.put(None)

@@ -138,7 +138,8 @@ class Gate:
         if tenant.suspended or tenant.calls_per_second:
             self._admission.admit(tenant, method, call.trace_id)
         if roles.isdisjoint(method.roles) and not method.is_public:
-            raise PermissionDenied(f"{method.name} needs the role {' or '.join(sorted(method.roles))}.")
+            needed = sorted(method.roles)
+            raise PermissionDenied(f"{method.name} needs the role {' or '.join(needed)}.", roles=needed)
         if method.broker_wide and call.caller.tenant != DEFAULT_TENANT:
             raise PermissionDenied(
                 f"{method.name} concerns the whole broker, so it is for the default tenant."

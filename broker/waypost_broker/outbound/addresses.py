@@ -41,7 +41,10 @@ def check_url(url: str, field: str, allow_private: bool) -> None:
     host = str(parts.hostname)
     is_address = ":" in host or host.replace(".", "").isdigit()
     if not allow_private and (host == "localhost" or (is_address and not is_public(host))):
-        raise PermissionDenied(f"Only an administrator may give a private or loopback address as `{field}`.")
+        raise PermissionDenied(
+            f"Only an administrator may give a private or loopback address as `{field}`, and only in the"
+            " default tenant or one with `private_network`."
+        )
 
 
 def origin(url: str) -> tuple[str, str]:

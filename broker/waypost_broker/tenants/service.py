@@ -28,12 +28,14 @@ class TenantService:
         if not _NAME.fullmatch(name := checks.required(request.name, "name")):
             shape = "up to 63 lower-case letters, digits, '_' and '-'"
             raise checks.invalid("name", f"takes {shape}, not {checks.quoted(name)}")
+        if await self._store.get(TenantRow, name):
+            raise AlreadyExists(f"There is a tenant {name} already.")
         tenant = TenantRow(name, 1, clock.now(), _description(call, request.description))
         tenant = _with_quotas(replace(tenant, private_network=int(request.private_network)), request.quotas)
         try:
             await call.commit(_recorded(tenant, "created", call), _view(tenant))
         except Conflict:
-            raise AlreadyExists(f"There is a tenant {name} already.") from None
+            raise AlreadyExists(f"The tenant {name} was added just now.") from None
         return _view(tenant)
 
     async def get_tenant(self, call: Call, request: pb.GetTenantRequest) -> pb.Tenant:

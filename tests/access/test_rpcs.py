@@ -1,0 +1,47 @@
+"""Every RPC, on every edge, with no credential, each role, and another tenant's credentials."""
+
+import pytest
+
+from tests.access.edges import Edges
+from tests.access.rules import ROLES, RPCS
+from tests.access.world import World
+from tests.trust.wire import Wire, unique
+
+each_rpc = pytest.mark.parametrize("name", RPCS)
+
+
+def outcomes(answers):
+    return {answer.outcome for answer in answers.values()}
+
+
+@each_rpc
+def test_each_rpc(world, edges, name):
+    rule, owner, outsider = RPCS[name], world.owner, world.outsider
+    request, before = world.request(name, rule.fields), world.owners_history()
+
+    assert outcomes(edges.answers(name, request, None)) == {"UNAUTHENTICATED"}
+    for role in set(ROLES) - rule.roles:
+        assert outcomes(edges.answers(name, request, owner.tokens[role])) == {"WRONG_ROLE"}, role
+
+    is_operator = rule.broker_wide and outsider.tenant == "default"
+    for role in () if is_operator else rule.roles:
+        answer = edges.grpc(name, request, outsider.tokens[role])
+        assert answer.outcome != "WRONG_ROLE", role
+        assert not world.leaks(answer.content, request.SerializeToString())
+    if not is_operator:
+        answers = edges.answers(name, request, outsider.key if rule.signed else outsider.tokens["admin"])
+        assert outcomes(answers) == {rule.foreign}, answers
+        for answer in (*answers.values(), edges.grpc(name, request, outsider.key)):
+            assert not world.leaks(answer.content, request.SerializeToString())
+    assert world.owners_history() == before
+
+
+def test_the_requests_name_what_their_owner_does_find(broker):
+    """Otherwise NOT_FOUND for an outsider would prove nothing."""
+    world = World(broker, unique("owner"), unique("outsider"))
+    with Wire(broker) as wire, Edges(wire) as edges:
+        for name, rule in sorted(RPCS.items(), key=lambda entry: entry[1].destroys):
+            if not rule.broker_wide:
+                credential = world.owner.key if rule.signed else world.owner.tokens["admin"]
+                answer = edges.grpc(name, world.request(name, rule.fields), credential)
+                assert answer.outcome != rule.foreign or answer.outcome == "OK", (name, answer)

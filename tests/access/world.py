@@ -1,0 +1,101 @@
+"""Two tenants: an owner with one of everything, and an outsider that knows all of its ids."""
+
+import json
+from types import SimpleNamespace
+
+from tests.access.rules import ROLES
+from tests.trust.wire import RPCS, sql
+from waypost import Webhook, generate_key
+
+MARK = "confidential"
+"""It is in each of the owner's records."""
+AGENT = "desk"
+WEBHOOK_URL = "https://receiver.invalid/hook"
+CONFIG = {
+    "a2a": {"default_agent": AGENT},
+    "webhooks": {"allow_public": False},
+    "limits": {"context_calls_per_second": 1_000_000},
+}
+GRANTS = ["secret:*", "tool:*", "resource:*", "prompt:*"]
+
+
+class World:
+    def __init__(self, broker, owner, outsider):
+        self.broker = broker
+        self.owner, self.outsider = self._people(owner), self._people(outsider)
+        with broker.blocking_client(token=self.owner.tokens["admin"]) as admin:
+            self.ids = _furnish(admin) | {"tenant": owner}
+
+    def request(self, name, fields):
+        kind = RPCS[name].request_type
+        named = {field: self.ids[field] for field in kind.DESCRIPTOR.fields_by_name if field in self.ids}
+        return kind(**{field: self._filled(value) for field, value in (named | fields).items()})
+
+    def owners_history(self):
+        """What callers have done in its tenant. The broker's own chores do not count."""
+        mine = f"tenant = '{self.owner.tenant}' AND actor <> 'system:broker'"
+        return sql(self.broker, f"SELECT subject, number FROM events WHERE {mine} ORDER BY 1, 2")
+
+    def leaks(self, reply, request):
+        """What a reply shows of the owner's that the request did not already hold."""
+        private = [self.ids[name] for name in self.ids if name.endswith("_id") or name == "secret"]
+        return [text for text in (MARK, *private) if text.encode() in reply and text.encode() not in request]
+
+    def _filled(self, value):
+        if isinstance(value, dict):
+            return {name: self._filled(inner) for name, inner in value.items()}
+        if isinstance(value, bytes):
+            return self._filled(value.decode()).encode()
+        for name, real in self.ids.items() if isinstance(value, str) else ():
+            value = value.replace(f"{{{name}}}", real)
+        return value
+
+    def _people(self, tenant):
+        """The same names in both tenants, so that a check by name alone would let the outsider in."""
+        token, key = self.broker.admin_token, generate_key()
+        with self.broker.blocking_client() as operator:
+            if tenant != "default":
+                operator.create_tenant(tenant)
+                token = operator.create_tenant_token(tenant).token
+        with self.broker.blocking_client(token=token) as admin:
+            admin.register_agent("signer", public_key=key.public_key, grants=GRANTS)
+            tokens = {"admin": token, "enrolment": admin.create_token("enrolment-token", "newcomer").token}
+            for role in set(ROLES) - set(tokens):
+                admin.save_user(role, roles=[role])
+                tokens[role] = admin.create_token("user-token", role).token
+        return SimpleNamespace(tenant=tenant, tokens=tokens, key=key)
+
+
+def _furnish(admin):
+    """Each key that is the name of a request's field goes in that field."""
+    data, document = {"note": MARK}, {"type": "object", "description": MARK}
+    schema_id = admin.register_schema(document, type="owners_note").schema_id
+    admin.register_schema(document, type="spare_schema")
+    for name in (AGENT, "spare_agent"):
+        admin.register_agent(name, description=MARK)
+    for name in ("owners_secret", "spare_secret"):
+        admin.put_secret(name, MARK, description=MARK)
+    nodes = [{"node_id": "owners_node", "agent_type": AGENT, "approval": {"description": MARK}}]
+    for name in ("owners_flow", "spare_flow"):
+        admin.publish_flow(json.dumps({"flow_id": name, "description": MARK, "nodes": nodes}).encode())
+    admin.save_user("dana", roles=["approver"], grants=[f"flow:{MARK}"])
+    run = admin.start_run("owners_flow", data)
+    [approval] = admin.list_approvals(run_id=run.run_id)
+    task = admin.submit_task(AGENT, data, metadata=data)
+    return {
+        "schema_id": schema_id,
+        "context_id": admin.create_context(schema_id, data, domain="owners", readers=["*"]).context_id,
+        "agent_type": AGENT,
+        "credential_id": admin.create_token("agent-token", AGENT).credential.credential_id,
+        "task_id": task.task_id,
+        "webhook_id": admin.create_webhook(task.task_id, Webhook(WEBHOOK_URL, token=MARK)).webhook_id,
+        "flow_id": "owners_flow",
+        "run_id": run.run_id,
+        "node_id": "owners_node",
+        "approval_id": approval.approval_id,
+        "secret": "owners_secret",
+        "user": "dana",
+        "webhook_url": WEBHOOK_URL,
+        "spare_key": generate_key().public_key.pem,
+        **{name: name for name in ("spare_agent", "spare_flow", "spare_schema", "spare_secret")},
+    }
