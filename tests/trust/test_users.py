@@ -21,7 +21,7 @@ async def test_a_password_gives_a_token_with_the_accounts_role_until_the_account
     await team.admin.save_user(name.upper(), roles=["approver"], password=PASSWORD)
     refusals = [await sign_in(team.broker, *pair) for pair in ((name, "wrong"), (unique("user"), PASSWORD))]
     assert {(reply.status_code, reply.json()["error"]["message"]) for reply in refusals} == {
-        (401, "The name or the password is wrong, or the account is disabled.")
+        (401, "The tenant, the name or the password is wrong, or the account is disabled.")
     }
     client = team.client(token=(await sign_in(team.broker, name.title(), PASSWORD)).json()["token"])
     caller = await client.get_caller()

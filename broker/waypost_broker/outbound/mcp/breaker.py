@@ -1,5 +1,6 @@
 """Stops requests to a server that keeps failing, so that callers are told at once."""
 
+import functools
 import time
 
 import structlog
@@ -7,6 +8,8 @@ import structlog
 from waypost.errors import ToolUnavailable
 from waypost_broker import metrics
 from waypost_broker.config import Tools
+from waypost_broker.gate.call import DEFAULT_TENANT
+from waypost_broker.tenants.rules import OTHERS
 
 log = structlog.get_logger()
 
@@ -16,6 +19,8 @@ class Breaker:
 
     def __init__(self, tenant: str, server: str, config: Tools) -> None:
         self._labels = {"tenant": tenant, "server": server}
+        shown = (tenant, server) if tenant == DEFAULT_TENANT else (OTHERS, OTHERS)
+        self._gauge = functools.partial(metrics.TOOL_CIRCUIT_OPEN.labels, *shown)
         self._config = config
         self._failures = 0
         self._trial_at = 0.0
@@ -47,7 +52,7 @@ class Breaker:
     def succeeded(self) -> None:
         if self._tripped:
             log.info("circuit_closed", **self._labels)
-            metrics.TOOL_CIRCUIT_OPEN.labels(**self._labels).set(0)
+            self._gauge().dec()
         self._failures = 0
 
     def failed(self, cause: str) -> None:
@@ -55,4 +60,4 @@ class Breaker:
         self._trial_at = time.monotonic() + self._config.breaker_seconds
         if self._failures == self._config.breaker_failures:
             log.warning("circuit_opened", cause=cause, **self._labels)
-            metrics.TOOL_CIRCUIT_OPEN.labels(**self._labels).set(1)
+            self._gauge().inc()
