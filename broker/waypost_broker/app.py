@@ -186,7 +186,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         stack.push_async_callback(review.close)
         stack.push_async_callback(recalls.close)
         versions = Versions(store, config.limits.cache_bytes)
-        catalogue, links = Catalogue(store, config.limits.cache_bytes), Links(secrets)
+        catalogue, links = Catalogue(store, config.limits.cache_bytes), Links(store, secrets)
         upstreams, effects = McpUpstreams(config), Effects(ledger, holds)
         tool_intake, waits = ToolIntake(holds, effects, freezes), Waits(store, ledger, effects.follow)
         stack.push_async_callback(waits.close)

@@ -3,6 +3,7 @@ import pytest
 from tests.access.edges import Edges
 from tests.access.world import CONFIG, World
 from tests.conftest import running_broker
+from tests.mcp.support import Upstream
 from tests.trust.wire import Wire
 
 
@@ -13,10 +14,16 @@ def access_broker(new_database):
 
 
 @pytest.fixture(scope="session")
-def world(access_broker, store_kind):
+def tool_url():
+    with Upstream() as upstream:
+        yield upstream.url
+
+
+@pytest.fixture(scope="session")
+def world(access_broker, tool_url, store_kind):
     """The default tenant is the owner on one store, and the outsider on the other."""
     owner, outsider = ("default", "acme") if store_kind == "sqlite" else ("acme", "default")
-    return World(access_broker, owner, outsider)
+    return World(access_broker, tool_url, owner, outsider)
 
 
 @pytest.fixture

@@ -18,10 +18,12 @@ class Rule(NamedTuple):
     signed: bool = False
     """If so, an agent with every grant stands in for the administrator."""
     destroys: bool = False
+    with_grant: str = ""
+    """A role that may call it only with a grant."""
 
 
 def _rule(foreign, roles, fields, **flags):
-    flags |= {name: fields.pop(name) for name in ("signed", "destroys") if name in fields}
+    flags |= {name: fields.pop(name) for name in ("signed", "destroys", "with_grant") if name in fields}
     return Rule({"admin", *roles.split()}, foreign, fields, **flags)
 
 
@@ -121,10 +123,32 @@ RPCS = {
     "RetryNode": hidden(reason="to see"),
     "SkipNode": hidden(reason="to see"),
     "CancelNode": hidden(reason="to see"),
-    "ListApprovals": apart("approver auditor"),
-    "GetApproval": hidden("approver auditor"),
+    "ListApprovals": apart("approver auditor", with_grant="agent"),
+    "GetApproval": hidden("approver auditor", with_grant="agent"),
     "Approve": hidden("approver"),
     "Reject": hidden("approver"),
+    "DeliverDecision": hidden(
+        with_grant="agent", decision="APPROVAL_STATE_APPROVED", approver="dana", input_hash="0"
+    ),
+    "RegisterToolServer": apart(name="spare", url="{tool_url}", secret=""),
+    "GetToolServer": hidden("auditor", name="{server}"),
+    "ListToolServers": apart("auditor"),
+    "DeleteToolServer": hidden(name="{server}", destroys=True),
+    "SetToolPolicy": hidden(name="{tool}", policy={}),
+    "ListTools": apart(READERS),
+    "ListResources": apart("agent"),
+    "ReadResource": hidden("agent", uri="{resource}"),
+    "ListPrompts": apart("agent"),
+    "GetPrompt": hidden("agent", name="{prompt_name}"),
+    "CompleteArgument": hidden("agent", prompt="{prompt_name}"),
+    "CallTool": hidden("agent", name="{tool}", arguments=b"{}"),
+    "GetToolCall": hidden("agent auditor"),
+    "ListEffects": apart("approver auditor"),
+    "ResolveToolCall": hidden("approver", resolution="RESOLUTION_DONE"),
+    "UpdateGrants": hidden(add=["secret:*"]),
+    "Freeze": hidden(target="{agent_type}", destroys=True),
+    "Thaw": hidden(target="frozen_agent"),
+    "ListFreezes": apart("auditor"),
     "SearchSkills": apart("agent author", skill="{agent_type}"),
     "VerifyLog": broker_wide(),
 }

@@ -131,7 +131,9 @@ def test_the_public_routes_show_only_what_is_public(world):
             assert {stranger.status_code, outsider.status_code} <= {200, 404}, route
             shown = world.leaks(stranger.content, b"")
             if has_public_cards:
-                assert set(shown) <= ({MARK} if "/agent" in route else {world.ids["flow_id"]}), route
+                assert set(shown) <= (
+                    {MARK} if "/agent" in route else {world.ids["flow_id"], world.ids["server"]}
+                ), route
             else:
                 assert not shown and "acme" not in stranger.text and AGENT not in stranger.text.split('"')
             if "/agent" in route:

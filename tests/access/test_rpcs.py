@@ -21,7 +21,8 @@ def test_each_rpc(world, edges, name):
 
     assert outcomes(edges.answers(name, request, None)) == {"UNAUTHENTICATED"}
     for role in set(ROLES) - rule.roles:
-        assert outcomes(edges.answers(name, request, owner.tokens[role])) == {"WRONG_ROLE"}, role
+        expected = "PERMISSION_DENIED" if role == rule.with_grant else "WRONG_ROLE"
+        assert outcomes(edges.answers(name, request, owner.tokens[role])) == {expected}, role
 
     is_operator = rule.broker_wide and outsider.tenant == "default"
     for role in () if is_operator else rule.roles:
@@ -36,9 +37,9 @@ def test_each_rpc(world, edges, name):
     assert world.owners_history() == before
 
 
-def test_the_requests_name_what_their_owner_does_find(broker):
+def test_the_requests_name_what_their_owner_does_find(broker, tool_url):
     """Otherwise NOT_FOUND for an outsider would prove nothing."""
-    world = World(broker, unique("owner"), unique("outsider"))
+    world = World(broker, tool_url, unique("owner"), unique("outsider"))
     with Wire(broker) as wire, Edges(wire) as edges:
         for name, rule in sorted(RPCS.items(), key=lambda entry: entry[1].destroys):
             if not rule.broker_wide:

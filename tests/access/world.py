@@ -20,11 +20,11 @@ GRANTS = ["secret:*", "tool:*", "resource:*", "prompt:*"]
 
 
 class World:
-    def __init__(self, broker, owner, outsider):
+    def __init__(self, broker, tool_url, owner, outsider):
         self.broker = broker
         self.owner, self.outsider = self._people(owner), self._people(outsider)
         with broker.blocking_client(token=self.owner.tokens["admin"]) as admin:
-            self.ids = _furnish(admin) | {"tenant": owner}
+            self.ids = _furnish(admin) | _equip(admin, tool_url) | {"tenant": owner}
 
     def request(self, name, fields):
         kind = RPCS[name].request_type
@@ -38,7 +38,9 @@ class World:
 
     def leaks(self, reply, request):
         """What a reply shows of the owner's that the request did not already hold."""
-        private = [self.ids[name] for name in self.ids if name.endswith("_id") or name == "secret"]
+        private = [
+            self.ids[name] for name in self.ids if name.endswith("_id") or name in ("secret", "server")
+        ]
         return [text for text in (MARK, *private) if text.encode() in reply and text.encode() not in request]
 
     def _filled(self, value):
@@ -55,7 +57,7 @@ class World:
         token, key = self.broker.admin_token, generate_key()
         with self.broker.blocking_client() as operator:
             if tenant != "default":
-                operator.create_tenant(tenant)
+                operator.create_tenant(tenant, private_network=True)
                 token = operator.create_tenant_token(tenant).token
         with self.broker.blocking_client(token=token) as admin:
             admin.register_agent("signer", public_key=key.public_key, grants=GRANTS)
@@ -98,4 +100,20 @@ def _furnish(admin):
         "webhook_url": WEBHOOK_URL,
         "spare_key": generate_key().public_key.pem,
         **{name: name for name in ("spare_agent", "spare_flow", "spare_schema", "spare_secret")},
+    }
+
+
+def _equip(admin, url):
+    for name in ("owners_shop", "spare"):
+        admin.register_tool_server(name, url)
+    admin.set_tool_policy("owners_shop__pay", business_key="$.arguments.order_id")
+    admin.register_agent("frozen_agent")
+    admin.freeze("frozen_agent", reason=MARK)
+    return {
+        "tool_url": url,
+        "server": "owners_shop",
+        "tool": "owners_shop__pay",
+        "call_id": admin.call_tool("owners_shop__pay", {"order_id": MARK}).call_id,
+        "resource": next(admin.list_resources(server="owners_shop")).uri,
+        "prompt_name": next(admin.list_prompts(server="owners_shop")).name,
     }

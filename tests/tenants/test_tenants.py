@@ -10,12 +10,20 @@ from tests.a2a.support import message, state
 from tests.cli.test_commands import Shell
 from tests.conftest import running_broker
 from tests.flows.support import node
+from tests.mcp.support import Upstream
 from tests.tasks.endpoint import Endpoint
 from tests.tasks.support import Stage, collect, take, unique, until
 from tests.tenants.support import Tenancy
 from tests.trust.wire import sql
 from waypost import ApprovalPolicy, Quotas
-from waypost.errors import AlreadyExists, InvalidRequest, InvalidSignature, PermissionDenied, TenantSuspended
+from waypost.errors import (
+    AlreadyExists,
+    InvalidRequest,
+    InvalidSignature,
+    PermissionDenied,
+    TenantSuspended,
+    ToolUnavailable,
+)
 from waypost.signing import verify_http
 
 PASSWORD = "correct horse battery"
@@ -136,6 +144,20 @@ async def test_the_operators_network_and_receivers_are_not_a_tenants(new_broker)
 
             await until(is_given_up)
             assert len(endpoint.requests) == 3
+
+
+async def test_a_tenants_tool_servers_are_public_too(tenancy):
+    admin = tenancy.admin
+    with Upstream() as upstream:
+        with pytest.raises(PermissionDenied, match="private"):
+            await admin.register_tool_server("shop", upstream.url)
+        await tenancy.update(private_network=True)
+        await admin.register_tool_server("shop", upstream.url)
+        await tenancy.update(private_network=False)
+        seen = len(upstream.requests)
+        with pytest.raises(ToolUnavailable, match="private"):
+            await admin.read_resource((await collect(admin.list_resources()))[0].uri)
+        assert len(upstream.requests) == seen
 
 
 async def test_a_suspension_stops_calls_streams_and_deliveries_on_every_node(postgres):

@@ -9,6 +9,8 @@ from waypost.v1.tools_pb2 import CredentialRule
 from waypost_broker.gate import grants
 from waypost_broker.secrets.store import Secrets
 from waypost_broker.store.rows import ToolServerRow
+from waypost_broker.store.store import Store
+from waypost_broker.tenants.rules import find_tenant, suspended
 from waypost_broker.tools.catalogue import DEFAULT_SECONDS, Server
 from waypost_broker.tools.upstream import Link
 
@@ -21,7 +23,8 @@ class Asker(NamedTuple):
 
 
 class Links:
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self, store: Store, secrets: Secrets) -> None:
+        self._store = store
         self._secrets = secrets
 
     async def for_survey(self, row: ToolServerRow) -> Link:
@@ -42,7 +45,9 @@ class Links:
         return await self._link(server.row, secret or server.row.secret, seconds or server.seconds, headers)
 
     async def _link(self, row: ToolServerRow, secret: str, seconds: float, headers: dict[str, str]) -> Link:
-        credential = None
+        tenant, credential = await find_tenant(self._store, row.tenant), None
+        if tenant.suspended:
+            raise suspended(tenant.name)
         if secret:
             try:
                 value = (await self._secrets.value(row.tenant, secret)).strip()
@@ -53,7 +58,15 @@ class Links:
             credential = (
                 (row.secret_header, value) if row.secret_header else ("Authorization", f"Bearer {value}")
             )
-        return Link(row.tenant, row.name, row.url, seconds, credential, headers)
+        return Link(
+            row.tenant,
+            row.name,
+            row.url,
+            seconds,
+            credential,
+            headers,
+            public_only=not tenant.private_network,
+        )
 
 
 def _applies(rule: CredentialRule, target: str, asker: Asker) -> bool:

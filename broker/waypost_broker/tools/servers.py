@@ -16,6 +16,7 @@ from waypost_broker.secrets.store import Secrets
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import Event, ToolServerRow
 from waypost_broker.store.store import Store
+from waypost_broker.tenants.rules import find_tenant
 from waypost_broker.tools import listing, offers
 from waypost_broker.tools.catalogue import Catalogue, Server, read_policies
 from waypost_broker.tools.links import Links
@@ -108,7 +109,8 @@ class ToolServers:
 
     async def _values(self, call: Call, request: pb.RegisterToolServerRequest) -> dict[str, Any]:
         if request.url:
-            check_url(checks.text(request.url, "url", 2000), "url", True)
+            tenant = await find_tenant(self._store, call.caller.tenant)
+            check_url(checks.text(request.url, "url", 2000), "url", bool(tenant.private_network))
             payloads.scan_text(call, request.url, "url")
         if not _HEADER.fullmatch(request.secret_header):
             raise checks.invalid("secret_header", "must be a header's name that HTTP and MCP do not use")

@@ -21,6 +21,8 @@ class Link(NamedTuple):
     """They say for whom the request is made."""
     caller: str = ""
     """The agent and its end user. Only requests with the same one take turns on a session."""
+    public_only: bool = False
+    """The tenant may not reach private addresses."""
 
 
 class Upstreams(Protocol):

@@ -17,6 +17,7 @@ from mcp.shared.inbound import encode_header_value
 
 from waypost._version import __version__
 from waypost_broker.outbound.a2a.sse import EventReader, EventTooLarge
+from waypost_broker.outbound.addresses import PrivateAddress, is_public
 from waypost_broker.outbound.connector import connector
 from waypost_broker.outbound.http import read_body
 from waypost_broker.outbound.mcp.failures import Delivery, Dropped, NoAnswer, Refused, RpcError, Unusable
@@ -44,12 +45,15 @@ class Wire:
         self._max_bytes = max_bytes
         tracing = aiohttp.TraceConfig()
         tracing.on_request_headers_sent.append(_note_delivery)
-        self._http = aiohttp.ClientSession(
-            connector=connector(None, _IDLE_CONNECTION_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(),
-            trace_configs=[tracing],
-        )
+        self._http = {
+            public_only: aiohttp.ClientSession(
+                connector=connector(is_public if public_only else None, _IDLE_CONNECTION_SECONDS),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(),
+                trace_configs=[tracing],
+            )
+            for public_only in (False, True)
+        }
 
     @contextlib.asynccontextmanager
     async def open(
@@ -69,7 +73,7 @@ class Wire:
                 raise Unusable("cannot be sent its secret, which has a character that no header may hold")
             headers[name] = value.strip()
         try:
-            async with self._http.request(
+            async with self._http[link.public_only].request(
                 verb,
                 url,
                 headers=_HEADERS | headers,
@@ -110,7 +114,8 @@ class Wire:
             raise self._too_large() from None
 
     async def close(self) -> None:
-        await self._http.close()
+        for http in self._http.values():
+            await http.close()
 
     async def _refusal(self, reply: aiohttp.ClientResponse, link: Link, request: Json | None) -> Exception:
         if reply.status not in _NOT_HANDLED:
@@ -144,6 +149,8 @@ async def _note_delivery(_session: Any, context: SimpleNamespace, _headers: Any)
 
 def _cause(error: aiohttp.ClientConnectorError) -> str:
     """Without the address, which is not for a tool's callers to know."""
+    if isinstance(error.os_error, PrivateAddress):
+        return "its address is private, and the tenant has no `private_network`"
     if isinstance(error, ssl.SSLError | aiohttp.ClientSSLError):
         return "its TLS certificate or handshake was refused"
     if isinstance(error, aiohttp.ClientConnectorDNSError):
