@@ -96,6 +96,9 @@ from waypost_broker.tasks.reports import TaskReports
 from waypost_broker.tasks.submission import TaskSubmission
 from waypost_broker.tasks.upkeep import TaskUpkeep
 from waypost_broker.tasks.waits import Waits
+from waypost_broker.tenants.quotas import Quotas
+from waypost_broker.tenants.service import TenantService
+from waypost_broker.tenants.spending import SAVE_SECONDS, Spending
 from waypost_broker.tools.calls import ToolCalls
 from waypost_broker.tools.catalogue import Catalogue
 from waypost_broker.tools.effects import Effects
@@ -164,6 +167,8 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         hub = Hub(store, tethers)
         schemas = SchemaRegistry(store)
         ledger = Ledger(store)
+        spending = Spending(store)
+        stack.push_async_callback(spending.close)
         handoff = Handoff(store, schemas)
         freezes = Freezes(store)
         await freezes.refresh()
@@ -189,7 +194,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         stack.push_async_callback(review.close)
         stack.push_async_callback(recalls.close)
         versions = Versions(store, config.limits.cache_bytes)
-        catalogue, links = Catalogue(store, config.limits.cache_bytes), Links(secrets)
+        catalogue, links = Catalogue(store, config.limits.cache_bytes), Links(store, secrets)
         upstreams, effects = McpUpstreams(config), Effects(ledger, holds)
         tool_intake, waits = ToolIntake(holds, effects, freezes), Waits(store, ledger, effects.follow)
         stack.push_async_callback(waits.close)
@@ -214,9 +219,11 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             Screening(store, schemas),
             AgentService(store, schemas, presence.active, CardReader(http_client, config), keyring, config),
             CredentialService(store),
-            UserService(store),
+            UserService(store, config),
             SecretService(store, secrets, keyring, config.secrets.lease_seconds),
             rotation,
+            TenantService(store),
+            Quotas(store, ledger, spending),
             submission,
             search,
             task_reads,
@@ -278,6 +285,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         chores.repeat(notary.sign_due, config.audit.checkpoint_seconds)
         if keep_seconds := config.audit.retention_seconds:
             chores.repeat(Retention(store, keep_seconds).erase_due, min(60, keep_seconds))
+        chores.repeat(spending.save, SAVE_SECONDS)
         chores.repeat(presence.publish, 0.5)
         chores.repeat(probes.update_grpc_health, 2)
         if embeddings:

@@ -158,6 +158,7 @@ class RegistryCalls(Calls):
         roles: Sequence[str] = (),
         password: str = "",
         disabled: bool | None = None,
+        grants: Sequence[str] | None = None,
         idempotency_key: str = "",
     ) -> User:
         """Add a person's account, or change what is given. A change revokes the user's tokens."""
@@ -166,6 +167,8 @@ class RegistryCalls(Calls):
             roles=names(roles),
             password=password,
             disabled=disabled,
+            grants=names(grants),
+            clear=emptied(grants=grants),
             idempotency_key=idempotency_key,
         )
         return read(User, await self._call(_SAVE_USER, request))

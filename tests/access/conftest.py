@@ -1,0 +1,32 @@
+import pytest
+
+from tests.access.edges import Edges
+from tests.access.world import CONFIG, World
+from tests.conftest import running_broker
+from tests.mcp.support import Upstream
+from tests.trust.wire import Wire
+
+
+@pytest.fixture(scope="session")
+def access_broker(new_database):
+    with running_broker(config=CONFIG, database_url=new_database()) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def tool_url():
+    with Upstream() as upstream:
+        yield upstream.url
+
+
+@pytest.fixture(scope="session")
+def world(access_broker, tool_url, store_kind):
+    """The default tenant is the owner on one store, and the outsider on the other."""
+    owner, outsider = ("default", "acme") if store_kind == "sqlite" else ("acme", "default")
+    return World(access_broker, tool_url, owner, outsider)
+
+
+@pytest.fixture
+def edges(world):
+    with Wire(world.broker) as wire, Edges(wire) as opened:
+        yield opened
