@@ -71,8 +71,6 @@ class ApprovalService:
         if entry.kind != "action" or request.input_hash.lower() != approval.input_hash:
             raise checks.invalid("input_hash", "is not that of the action that this approval holds")
         _check_is_no_requester(call.caller.name, approval)
-        if (entry.state, entry.decided_by, entry.delivered_by) == (verdict, approver, call.caller.name):
-            return entries.view(entry)
         return await self._decide(call, request, verdict, approver)
 
     async def _check_may_read(self, call: Call) -> None:
@@ -87,6 +85,8 @@ class ApprovalService:
             entry = await self._reviewed(call, request.approval_id)
             if entry.kind == "action":
                 _check_may_decide(approver, await self._with_operators(entry))
+            if (entry.state, entry.decided_by, entry.delivered_by) == (verdict, approver, call.caller.name):
+                return entries.view(entry)
             if entry.state != "pending":
                 message = f"The approval is {entry.state}, and cannot be decided. {entry.comment}"
                 raise InvalidTransition(message.strip(), state=entry.state)
