@@ -89,6 +89,7 @@ def test_output_shows_numbers_and_lists_and_omits_what_is_unset():
         "output_version": 0,
         "reported_tokens": 0,
         "token_budget": 0,
+        "scopes": [],
     }
     assert protojson.encode(contexts_pb2.GetContextRequest()) == b"{}"
     assert protojson.encode(contexts_pb2.GetContextRequest(version=0)) == b'{"version":0}'
