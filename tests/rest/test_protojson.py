@@ -90,6 +90,7 @@ def test_output_shows_numbers_and_lists_and_omits_what_is_unset():
         "reported_tokens": 0,
         "token_budget": 0,
         "scopes": [],
+        "erased": False,
     }
     assert protojson.encode(contexts_pb2.GetContextRequest()) == b"{}"
     assert protojson.encode(contexts_pb2.GetContextRequest(version=0)) == b'{"version":0}'
