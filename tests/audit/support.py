@@ -5,10 +5,7 @@ from types import SimpleNamespace
 
 from tests.flows.support import Team, edge, node
 from tests.tasks.support import unique
-from tests.trust.wire import sql
 from waypost import Skill
-from waypost_broker.agents import keys
-from waypost_broker.gate.identity import token_id
 
 FIND = Skill("find", name="Find", description="Finds an order by its number")
 
@@ -50,11 +47,9 @@ async def refund(broker):
 
 def admin_of_new_tenant(broker):
     """The tenant's name and a token."""
-    tenant, token = unique("tenant"), keys.new_token()
-    row = f"'{token_id(token)}', 1, '{tenant}', 'admin_token', 'user:boss', 1, '', 0, 0, 0"
-    columns = "credential_id, revision, tenant, kind, principal, created_at, public_key, not_before"
-    sql(broker, f"INSERT INTO credentials ({columns}, expires_at, revoked_at) VALUES ({row})")
-    return tenant, token
+    with broker.blocking_client() as operator:
+        tenant = operator.create_tenant(unique("tenant")).name
+        return tenant, operator.create_tenant_token(tenant, "user:boss").token
 
 
 def blob(broker, data):

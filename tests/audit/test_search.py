@@ -68,7 +68,8 @@ async def test_only_auditors_and_administrators_see_the_trail_and_only_their_ten
     eve = team.client(token=(await boss.create_token("user-token", "eve")).token)
     assert [record.task_id for record in await collect(eve.search_audit())] == [own.task_id]
     others = await collect(eve.search_audit_events())
-    assert {event.actor for event in others} == {"user:boss"}
+    assert "agent/clerk" in {event.subject for event in others}
+    assert not any(case.payer in event.subject or case.flow in event.actor for event in others)
     assert await collect(eve.search_audit_events(subject=f"approval/{case.approval}")) == []
     report = await eve.verify_log()
     assert (report.intact, report.events, report.tasks) == (True, len(others) + 1, 1)

@@ -143,10 +143,11 @@ async def test_search_shows_the_log_and_says_that_the_row_differs(scene, admin):
 
 async def test_another_tenant_learns_of_a_broken_chain_and_of_nothing_in_it(scene, admin):
     async with scene.broker.client(token=scene.stranger) as stranger:
+        before = await stranger.verify_log()
+        assert (before.intact, before.tasks) == (True, 0)
         for how in ("payload edited", "comment removed", "row's end user", "row removed"):
             tamper(scene, IN_THE_CASE[how][0])
-        report = await stranger.verify_log()
-        assert (report.intact, report.events, report.tasks) == (True, 0, 0)
+        assert await stranger.verify_log() == before
         tamper(scene, BLAME)
         [problem] = (await stranger.verify_log()).problems
         assert problem.partition(": ")[2] == "the record does not match its hash"
