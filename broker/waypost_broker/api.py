@@ -10,6 +10,7 @@ from waypost.v1 import (
     access_pb2,
     agents_pb2,
     approvals_pb2,
+    artifacts_pb2,
     audit_pb2,
     contexts_pb2,
     credentials_pb2,
@@ -40,6 +41,7 @@ _FILES = (
     tenants_pb2,
     tasks_pb2,
     webhooks_pb2,
+    artifacts_pb2,
     flows_pb2,
     runs_pb2,
     approvals_pb2,
@@ -70,6 +72,11 @@ class Method:
     @property
     def is_public(self) -> bool:
         return "anyone" in self.roles
+
+    @property
+    def is_transfer(self) -> bool:
+        """Whether it streams an artifact's content, in or out."""
+        return self.name in ("UploadArtifact", "DownloadArtifact")
 
 
 def _method(descriptor: MethodDescriptor) -> Method:

@@ -27,6 +27,12 @@ from waypost_broker.agents.workers import Crew
 from waypost_broker.approvals.holds import Holds
 from waypost_broker.approvals.review import Review
 from waypost_broker.approvals.service import ApprovalService
+from waypost_broker.artifacts.blobs import Blobs
+from waypost_broker.artifacts.handover import Handover
+from waypost_broker.artifacts.inlining import Inliner
+from waypost_broker.artifacts.service import ArtifactService
+from waypost_broker.artifacts.tickets import Tickets
+from waypost_broker.artifacts.transfers import Transfers
 from waypost_broker.audit.export import CaseExport
 from waypost_broker.audit.notary import Notary
 from waypost_broker.audit.retention import Retention
@@ -49,6 +55,7 @@ from waypost_broker.edges.grpc.session import Session
 from waypost_broker.edges.rest.app import create_app
 from waypost_broker.edges.rest.callbacks import callback_route
 from waypost_broker.edges.rest.server import HttpServer
+from waypost_broker.edges.rest.transfers import TransferRoutes
 from waypost_broker.flows.casting import Casting
 from waypost_broker.flows.catalogue import FlowCatalogue
 from waypost_broker.flows.checking import Checker
@@ -169,6 +176,10 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         ledger = Ledger(store)
         spending = Spending(store)
         stack.push_async_callback(spending.close)
+        blobs = await Blobs.open(store, config.artifacts, data_dir)
+        tickets = Tickets(store, broker_key, config.artifacts.ticket_seconds)
+        artifacts, inliner = ArtifactService(store, blobs), Inliner(store, blobs, tickets, config.limits)
+        Handover(store, ledger, blobs, config.artifacts)
         handoff = Handoff(store, schemas)
         freezes = Freezes(store)
         await freezes.refresh()
@@ -179,13 +190,13 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         stack.push_async_callback(http_client.close)
         callbacks = Callbacks(store, broker_key, config.server.public_url)
         remote_agents = RemoteAgents(
-            store, ledger, dispatcher, reports, http_client, callbacks, keyring, config
+            store, ledger, dispatcher, reports, http_client, callbacks, inliner, keyring, config
         )
         stack.push_async_callback(remote_agents.close)
         presence = AgentPresence(store, remote_agents.is_failing)
         intents = Intents(store, config)
         task_reads = TaskReads(store, hub)
-        webhook_outbox = WebhookOutbox(store, ledger, task_reads, broker_key, keyring, config)
+        webhook_outbox = WebhookOutbox(store, ledger, task_reads, inliner, broker_key, keyring, config)
         stack.push_async_callback(webhook_outbox.close)
         context_settings = ContextSettings(store, config.limits)
         search = SkillSearch(store, presence.active, embeddings)
@@ -230,6 +241,8 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             reports,
             TaskFeed(store, hub),
             WebhookService(store, ledger, keyring, config.webhooks),
+            artifacts,
+            Transfers(store, blobs, tethers, config.artifacts),
             Publishing(store, checker, versions, schemas),
             FlowCatalogue(store, versions, hub),
             Simulator(drafts, rehearsal, live_calls, schemas, config.limits),
@@ -252,15 +265,17 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         new_crew = functools.partial(Crew, store, dispatcher, presence)
         new_session = functools.partial(Session, gate, tethers, new_crew, config)
         cards = Cards(store, schemas, broker_key, config)
-        a2a = A2AService(gate, cards)
+        a2a = A2AService(gate, cards, inliner)
         grpc_server = GrpcServer(gate, new_session, grpc_services(a2a, config.a2a.default_agent), config)
         grpc_port = grpc_server.bind(host)
         scheme = "https" if config.server.tls else "http"
         bound = {"http": f"{scheme}://{host}:{listener.getsockname()[1]}", "grpc": f"{host}:{grpc_port}"}
         cards.addresses = public_addresses(config.server, bound["http"], grpc_port)
+        tickets.public_url = cards.addresses.url
+        transfers = TransferRoutes(gate, tickets, config.artifacts)
         probes = _Probes(store, grpc_server)
         http_app = create_app(
-            gate, config, probes, [callback_route(gate, callbacks), *http_routes(a2a, config)]
+            gate, config, probes, transfers, [callback_route(gate, callbacks), *http_routes(a2a, config)]
         )
         http_server = HttpServer(http_app, listener, config.server.tls, config.server.shutdown_seconds)
         await http_server.start()
@@ -286,6 +301,8 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         if keep_seconds := config.audit.retention_seconds:
             chores.repeat(Retention(store, keep_seconds).erase_due, min(60, keep_seconds))
         chores.repeat(spending.save, SAVE_SECONDS)
+        chores.repeat(artifacts.sweep, 1)
+        chores.repeat(blobs.review, min(60, config.artifacts.abandoned_seconds))
         chores.repeat(presence.publish, 0.5)
         chores.repeat(probes.update_grpc_health, 2)
         if embeddings:

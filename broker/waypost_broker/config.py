@@ -61,6 +61,8 @@ class Logging(_Section, frozen=True):
 class Limits(_Section, frozen=True):
     context_calls_per_second: Annotated[float, Meta(gt=0)] = 5
     document_bytes: Annotated[int, Meta(ge=1024, le=2**24)] = 2**20
+    inline_bytes: Annotated[int, Meta(ge=1024)] = 2**15
+    """A message or a chunk over this has its largest parts moved to the artifact store."""
     document_depth: Annotated[int, Meta(ge=1, le=128)] = 64
     schema_bytes: _Count = 2**18
     flow_bytes: _Count = 2**18
@@ -111,6 +113,34 @@ class Webhooks(_Section, frozen=True):
     """Posts in flight from this node."""
     receiver_concurrency: _Count = 16
     """Those of them to one host and port."""
+
+
+class S3(_Section, frozen=True):
+    bucket: str
+    prefix: str = ""
+    endpoint: str = ""
+    """Amazon's if unset."""
+    region: str = ""
+    access_key_id: str = ""
+    secret_access_key: str = ""
+    ambient_credentials: bool = False
+    """In place of the keys, use the AWS_* variables or the machine's role."""
+
+
+class Artifacts(_Section, frozen=True):
+    path: str = ""
+    """`artifacts` in the data directory if unset. With S3 it only holds uploads under way."""
+    s3: S3 | None = None
+    max_bytes: _Count = 5 * 2**30
+    part_ttl_seconds: _Seconds | None = None
+    """How long the content of a task's large part is kept. For good if unset."""
+    transfers_per_caller: _Count = 32
+    idle_seconds: _Seconds = 60
+    """How long a transfer may stand still."""
+    abandoned_seconds: _Seconds = 3600
+    """When what an unfinished upload left is removed. Longer than the largest takes to reach the store."""
+    ticket_seconds: _Seconds = 3600
+    """How long a URL works that stands for a large part in A2A, or for an HTTP agent."""
 
 
 class Approvals(_Section, frozen=True):
@@ -201,6 +231,7 @@ class Config(_Section, frozen=True):
     tasks: Tasks = Tasks()
     http_agents: HttpAgents = HttpAgents()
     webhooks: Webhooks = Webhooks()
+    artifacts: Artifacts = Artifacts()
     approvals: Approvals = Approvals()
     secrets: Secrets = Secrets()
     audit: Audit = Audit()

@@ -91,5 +91,11 @@ LOG_CHECKPOINT_REFUSALS = Counter(
     "waypost_log_checkpoint_refusals", "Times that a damaged log was left unsigned.", registry=REGISTRY
 )
 TASKS_ERASED = Counter("waypost_tasks_erased", "Tasks whose content retention erased.", registry=REGISTRY)
+ARTIFACT_BYTES = Counter(
+    "waypost_artifact_bytes",
+    "Content uploaded (in), downloaded (out) and taken from large parts (moved).",
+    ["direction"],
+    registry=REGISTRY,
+)
 SESSIONS = Gauge("waypost_sessions", "Open sessions.", registry=REGISTRY)
 WATCHERS = Gauge("waypost_watchers", "Open watches, and calls that wait for a task.", registry=REGISTRY)

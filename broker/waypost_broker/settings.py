@@ -132,6 +132,15 @@ def _check_whole(config: Config) -> None:
     if url := config.approvals.notify_url:
         notice_webhook(url, "approvals.notify_url", config.webhooks)
         header_value(config.approvals.notify_token, "approvals.notify_token")
+    if s3 := config.artifacts.s3:
+        if s3.ambient_credentials == bool(s3.access_key_id) or bool(s3.access_key_id) != bool(
+            s3.secret_access_key
+        ):
+            raise InvalidRequest(
+                "artifacts.s3 needs either access_key_id and secret_access_key, or ambient_credentials: true."
+            )
+        if s3.endpoint and not _PUBLIC_URL.fullmatch(s3.endpoint):
+            raise InvalidRequest("artifacts.s3.endpoint must read http(s)://HOST[:PORT].")
     if config.server.workers > 1:
         raise InvalidRequest(
             "server.workers must be 1: a node is one process. "

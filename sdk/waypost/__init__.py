@@ -64,6 +64,8 @@ __all__ = [
     "Simulation",
     "Skill",
     "StateChange",
+    "StoredArtifact",
+    "StoredPart",
     "Task",
     "TaskEvent",
     "TaskInfo",
@@ -92,7 +94,7 @@ if TYPE_CHECKING:
     from waypost._agent import Agent
     from waypost._blocking import BlockingClient
     from waypost._client import Client
-    from waypost._content import Artifact, ArtifactChunk, Content, Message, Part
+    from waypost._content import Artifact, ArtifactChunk, Content, Message, Part, StoredArtifact, StoredPart
     from waypost._flow_records import (
         Approval,
         ApprovalPolicy,

@@ -51,6 +51,8 @@ class Attempt:
         client, delivery = self.lease.client, self.lease.delivery
         WORKING_ON.set(working_on := {client._session: delivery.task_id})
         try:
+            if delivery.messages:
+                await client._load_parts(delivery)
             output = await handler(Task(self.lease))
         except InputRequired as pause:
             return {"input_required": await client._message(pause.question)}

@@ -170,6 +170,15 @@ class BlockingClient:
     list_webhooks = _iterating(Client.list_webhooks)
     delete_webhook = _blocking(Client.delete_webhook)
 
+    upload_artifact = _blocking(Client.upload_artifact)
+    download_artifact = _blocking(Client.download_artifact)
+    read_artifact = _blocking(Client.read_artifact)
+    stream_artifact = _iterating(Client.stream_artifact)
+    get_artifact = _blocking(Client.get_artifact)
+    list_artifacts = _iterating(Client.list_artifacts)
+    update_artifact = _blocking(Client.update_artifact)
+    delete_artifact = _blocking(Client.delete_artifact)
+
     publish_flow = _blocking(Client.publish_flow)
     check_flow = _blocking(Client.check_flow)
     get_flow = _blocking(Client.get_flow)

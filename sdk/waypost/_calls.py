@@ -17,6 +17,7 @@ from waypost._pending import COMPLETE, Feed
 from waypost._reading import read
 from waypost._secrets import Finding, find_secrets
 from waypost._session import Session, log
+from waypost._stored_parts import STORED, ways_to_parts
 from waypost.errors import SecretDetected, Unavailable
 from waypost.v1 import messages_pb2, schemas_pb2
 
@@ -31,6 +32,7 @@ class Rpc(Generic[M]):
         (service,) = file.services_by_name.values()
         self.path = f"/{service.full_name}/{name}"
         self.parse: Callable[[bytes], M] = response.FromString
+        self.has_parts = bool(ways_to_parts(response.DESCRIPTOR))
         self.mutates = keyed and "idempotency_key" in service.methods_by_name[name].input_type.fields_by_name
 
 
@@ -54,11 +56,18 @@ class Calls:
             request.idempotency_key = f"{self._key_prefix}{next(self._key_numbers):08x}"
         call = self._session.start(rpc.path, request.SerializeToString(), self._timeout + extra_seconds)
         try:
-            return rpc.parse(await call.outcome)
+            reply = await call.outcome
         except Unavailable as error:
             if rpc.mutates:
                 error.details["idempotency_key"] = request.idempotency_key
             raise
+        response = rpc.parse(reply)
+        if rpc.has_parts and STORED in reply:
+            await self._load_parts(response)
+        return response
+
+    async def _load_parts(self, message: Any) -> None:
+        """Put back the content that was moved to the artifact store. See `ArtifactCalls`."""
 
     def _parent(self, given: str | None) -> str:
         """Work that a handler starts through its agent's client is on behalf of its task."""
@@ -86,7 +95,10 @@ class Calls:
             try:
                 while (item := await feed.take()) is not None:
                     fruitless = 0
-                    yield advance(rpc.parse(item))
+                    response = rpc.parse(item)
+                    if rpc.has_parts and STORED in item:
+                        await self._load_parts(response)
+                    yield advance(response)
             finally:
                 if not stream.outcome.cancel() and not stream.outcome.cancelled():
                     stream.outcome.exception()  # A reader that left early has no use for it.
@@ -102,16 +114,19 @@ class Calls:
             await self._screen(findings, destination)
         return raw
 
-    async def _parts(self, parts: Sequence[_content.Part]) -> list[messages_pb2.Part]:
+    async def _parts(self, parts: Sequence[_content.Part], key: str = "") -> list[messages_pb2.Part]:
+        """`key` is the idempotency key of the request that they go in, if the caller gave one."""
         written = [_content.write_part(part) for part in parts]
         for part, wire in zip(parts, written, strict=True):
             if findings := find_secrets(part.data, wire.data):
                 await self._screen(findings, {})
         return written
 
-    async def _message(self, content: _content.Content | _content.Message) -> messages_pb2.Message:
+    async def _message(
+        self, content: _content.Content | _content.Message, key: str = ""
+    ) -> messages_pb2.Message:
         message = _content.to_message(content)
-        return _content.write_message(message, await self._parts(message.parts))
+        return _content.write_message(message, await self._parts(message.parts, key or message.message_id))
 
     async def _screen(self, findings: list[Finding], destination: dict[str, str]) -> None:
         described = _json.encode([finding._asdict() for finding in findings])

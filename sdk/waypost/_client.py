@@ -7,6 +7,7 @@ from typing import Self
 import grpc
 
 from waypost._approval_calls import ApprovalCalls
+from waypost._artifact_calls import ArtifactCalls
 from waypost._audit_calls import AuditCalls
 from waypost._connection import Target
 from waypost._context_calls import ContextCalls
@@ -32,6 +33,7 @@ class Client(
     TenantCalls,
     DiscoveryCalls,
     WebhookCalls,
+    ArtifactCalls,
     FlowCalls,
     RunCalls,
     ToolCalls,

@@ -86,15 +86,18 @@ class Connection:
         return frame
 
 
-@contextlib.asynccontextmanager
-async def connect(target: Target) -> AsyncIterator[Connection]:
-    """A connection whose credential the broker has accepted."""
-    channel = (
+def open_channel(target: Target) -> grpc.aio.Channel:
+    return (
         grpc.aio.insecure_channel(target.address, _CHANNEL_OPTIONS)
         if target.tls is None
         else grpc.aio.secure_channel(target.address, target.tls, _CHANNEL_OPTIONS)
     )
-    async with channel:
+
+
+@contextlib.asynccontextmanager
+async def connect(target: Target) -> AsyncIterator[Connection]:
+    """A connection whose credential the broker has accepted."""
+    async with open_channel(target) as channel:
         connection = Connection(channel, target.key)
         hello = Hello(key_id=target.key.key_id) if target.key else Hello(token=target.token)
         try:

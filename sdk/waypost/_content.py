@@ -1,22 +1,61 @@
 """What callers and agents say to each other: messages, artifacts and their parts."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
 from waypost import _json
-from waypost.errors import InvalidRequest
+from waypost.errors import InvalidRequest, NotFound
 from waypost.v1 import messages_pb2
+
+_FORMS = {
+    None: messages_pb2.PART_FORM_UNSPECIFIED,
+    "text": messages_pb2.PART_FORM_TEXT,
+    "raw": messages_pb2.PART_FORM_RAW,
+    "data": messages_pb2.PART_FORM_DATA,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class StoredArtifact:
+    """Content in the artifact store. A task's `Artifact` is a list of parts, which may refer to these."""
+
+    artifact_id: str
+    sha256: str
+    size: int
+    media_type: str
+    filename: str
+    owner: str
+    readers: tuple[str, ...]
+    task_id: str
+    is_part: bool
+    created_at: datetime
+    expires_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class StoredPart:
+    """A reference to a stored artifact. With a `form`, it stands for content that was not loaded."""
+
+    artifact_id: str
+    form: Literal["text", "raw", "data"] | None = None
+    size: int = 0
+    sha256: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Part:
-    """One piece of content: text, a file's bytes, a file's URL or JSON data."""
+    """One piece of content: text, a file's bytes, a file's URL, JSON data or a stored artifact."""
 
     text: str | None = None
     raw: bytes | None = None
     url: str | None = None
     data: Any = None
+    stored: StoredPart | None = None
+    path: os.PathLike[str] | None = None
+    """A local file to upload. The receiver gets it as `stored`."""
     metadata: dict[str, Any] | None = None
     filename: str = ""
     media_type: str = ""
@@ -31,12 +70,22 @@ class _Parts:
     @property
     def text(self) -> str:
         """The text parts, joined."""
+        self._check_loaded("text")
         return "".join(part.text for part in self.parts if part.text is not None)
 
     @property
     def data(self) -> Any:
         """The first data part's value, or None."""
+        self._check_loaded("data")
         return next((part.data for part in self.parts if part.data is not None), None)
+
+    def _check_loaded(self, form: str) -> None:
+        for part in self.parts:
+            if part.stored and part.stored.form == form:
+                raise NotFound(
+                    f"the {form} in {part.stored.artifact_id} was not loaded: it is deleted, malformed, or"
+                    " too large to hold unasked. Try read_artifact or download_artifact"
+                )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,9 +115,9 @@ class ArtifactChunk:
     last_chunk: bool
 
 
-_Piece: TypeAlias = str | bytes | dict[str, Any] | Part
+_Piece: TypeAlias = str | bytes | dict[str, Any] | os.PathLike[str] | StoredArtifact | Part
 Content: TypeAlias = _Piece | Sequence[_Piece]
-"""A str is a text part, bytes a file and a dict a data part. A list gives several parts."""
+"""A str is text, a dict data, and bytes, a Path or a stored artifact a file. A list gives several parts."""
 
 
 def to_parts(content: Content) -> list[Part]:
@@ -91,9 +140,11 @@ def write_message(message: Message, parts: list[messages_pb2.Part]) -> messages_
 
 
 def write_part(part: Part) -> messages_pb2.Part:
-    given = sum(content is not None for content in (part.text, part.raw, part.url, part.data))
+    given = sum(
+        content is not None for content in (part.text, part.raw, part.url, part.data, part.stored, part.path)
+    )
     if given > 1:
-        raise InvalidRequest("a part holds only one of text, raw, url and data")
+        raise InvalidRequest("a part holds only one of text, raw, url, data, stored and path")
     written = messages_pb2.Part(
         metadata=_json.encode_optional(part.metadata), filename=part.filename, media_type=part.media_type
     )
@@ -103,7 +154,10 @@ def write_part(part: Part) -> messages_pb2.Part:
         written.raw = part.raw
     elif part.url is not None:
         written.url = part.url
-    else:
+    elif part.stored is not None:
+        written.stored.artifact_id = part.stored.artifact_id
+        written.stored.form = _FORMS[part.stored.form]
+    elif part.path is None:
         written.data = _json.encode(part.data)
     return written
 
@@ -116,4 +170,8 @@ def _to_part(piece: object) -> Part:
             return Part(text=piece)
         case bytes():
             return Part(raw=piece)
+        case os.PathLike():
+            return Part(path=piece)
+        case StoredArtifact():
+            return Part(stored=StoredPart(piece.artifact_id))
     return Part(data=piece)

@@ -75,9 +75,12 @@ class HttpSignature:
         except binascii.Error:
             raise InvalidSignature(f"The Signature header must read {label}=:BASE64:.") from None
 
-    def verify(self, key: PublicKey, method: str, url: str, body: bytes, must_cover: Iterable[str]) -> None:
+    def verify(
+        self, key: PublicKey, method: str, url: str, body: bytes | None, must_cover: Iterable[str]
+    ) -> None:
+        """With no `body`, it is the caller who holds the body to Content-Digest."""
         names, signature = self._names, self._signature
-        for name in ("@method", "@target-uri", *must_cover, *(["content-digest"] if body else [])):
+        for name in ("@method", "@target-uri", *must_cover, *(["content-digest"] if body != b"" else [])):
             if name not in names:
                 raise InvalidSignature(f"The signature must cover {name}.")
         if len(set(names)) != len(names):
@@ -87,7 +90,7 @@ class HttpSignature:
         if "expires" in self._numbers and self._numbers["expires"] < time.time():
             raise InvalidSignature("The signature has expired.")
         base = _signature_base(method, url, self._headers, names, self._parameters)
-        if "content-digest" in names:
+        if "content-digest" in names and body is not None:
             _check_digest(self._headers["content-digest"], body)
         if key.algorithm == _ECDSA:
             if len(signature) != 64:

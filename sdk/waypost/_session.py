@@ -38,6 +38,8 @@ class Session:
 
     def __init__(self, target: Target) -> None:
         self.target = target
+        self.welcome = Welcome()
+        """That of the latest connection."""
         self._worker: Worker | None = None
         self._runner: asyncio.Task[None] | None = None
         self._closed = False
@@ -133,6 +135,7 @@ class Session:
 
     async def _converse(self, connection: Connection) -> None:
         self._connection, self._outage = connection, None
+        self.welcome = connection.welcome
         self._next_batch = ClientBatch()
         self._wake_writer.set()
         writer = asyncio.create_task(self._write(connection))

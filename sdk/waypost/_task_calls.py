@@ -68,7 +68,7 @@ class TaskCalls(Calls):
             input=b"" if input is None else await self._document(input, **destination),
             context_id=context_id,
             context_version=context_version,
-            message=None if message is None else await self._message(message),
+            message=None if message is None else await self._message(message, idempotency_key),
             write_output=enum_number(pb.OutputMode.DESCRIPTOR, write_output),
             deadline_seconds=deadline_seconds,
             max_attempts=max_attempts,
@@ -193,7 +193,7 @@ class TaskCalls(Calls):
         """Answer a task that is input-required or auth-required."""
         request = pb.ResumeTaskRequest(
             task_id=task_id,
-            message=await self._message(answer),
+            message=await self._message(answer, idempotency_key),
             webhook=write_webhook(webhook),
             idempotency_key=idempotency_key,
         )

@@ -63,6 +63,12 @@ class UnknownIntent(InvalidRequest):
     reason = "UNKNOWN_INTENT"
 
 
+class DigestMismatch(InvalidRequest):
+    """An upload's content does not have the SHA-256 that came with it."""
+
+    reason = "DIGEST_MISMATCH"
+
+
 class Unauthenticated(WaypostError):
     """The call has no credential, or one that the broker does not know."""
 
@@ -248,6 +254,14 @@ class UnsupportedMediaType(WaypostError):
     grpc_code = StatusCode.INVALID_ARGUMENT
 
 
+class RangeNotSatisfiable(WaypostError):
+    """The range starts past the artifact's end. `details` has its `size`."""
+
+    reason = "RANGE_NOT_SATISFIABLE"
+    http_status = 416
+    grpc_code = StatusCode.OUT_OF_RANGE
+
+
 class UnacceptableData(WaypostError):
     """The data is well-formed and may not be stored or delivered."""
 
@@ -356,6 +370,20 @@ class MasterKeyUnavailable(WaypostError):
 
     reason = "MASTER_KEY_UNAVAILABLE"
     http_status = 503
+    grpc_code = StatusCode.FAILED_PRECONDITION
+
+
+class ArtifactLost(WaypostError):
+    """The artifact store lacks an artifact's content, or has other bytes in its place."""
+
+    reason = "ARTIFACT_LOST"
+    grpc_code = StatusCode.DATA_LOSS
+
+
+class WrongArtifactStore(WaypostError):
+    """This node's artifact store is not the one that its database's artifacts are in."""
+
+    reason = "WRONG_ARTIFACT_STORE"
     grpc_code = StatusCode.FAILED_PRECONDITION
 
 

@@ -5,6 +5,7 @@ import hashlib
 import secrets
 import time
 from collections.abc import Iterable, Mapping
+from typing import BinaryIO
 
 from google.protobuf.message import Message
 
@@ -16,7 +17,7 @@ __all__ = ["call_payload", "frame_payload", "sign_call", "sign_http", "verify_ht
 
 _ALWAYS_COVERED = ("@method", "@target-uri", "content-digest")
 _COVERED_PREFIXES = ("x-", "a2a-")
-_COVERED_HEADERS = ("content-type", "idempotency-key", "last-event-id")
+_COVERED_HEADERS = ("content-type", "idempotency-key", "last-event-id", "range", "if-range")
 # What an agent acts on. A proxy may add other x- headers after the broker has signed.
 _AGENT_HEADERS = ("x-context-", "x-task-", "x-intent-", "x-tenant", "idempotency-key")
 
@@ -46,10 +47,15 @@ def frame_payload(challenge: bytes, number: int, body: bytes) -> bytes:
 
 
 def sign_http(
-    key: PrivateKey, method: str, url: str, headers: Mapping[str, str], body: bytes
+    key: PrivateKey, method: str, url: str, headers: Mapping[str, str], body: bytes | BinaryIO
 ) -> dict[str, str]:
-    """The RFC 9421 headers to add to a request. `url` is the absolute URL, exactly as it is sent."""
-    values = _by_lower_name(headers) | {"content-digest": content_digest(body)}
+    """The RFC 9421 headers to add to a request. `url` is the absolute URL, exactly as it is sent.
+
+    A file is read in pieces from where it stands, and left there.
+    """
+    values = _by_lower_name(headers) | {
+        "content-digest": content_digest(body) if isinstance(body, bytes) else _file_digest(body)
+    }
     names = [
         *_ALWAYS_COVERED,
         *(n for n in values if n.startswith(_COVERED_PREFIXES) or n in _COVERED_HEADERS),
@@ -83,6 +89,14 @@ def verify_http(
     if tenant is not None and values.get("x-tenant", "default") != tenant:
         raise InvalidSignature(f"The request was signed for another tenant than {tenant}.")
     return key
+
+
+def _file_digest(file: BinaryIO) -> str:
+    start, digest = file.tell(), hashlib.sha256()
+    while piece := file.read(2**20):
+        digest.update(piece)
+    file.seek(start)
+    return f"sha-256=:{base64.b64encode(digest.digest()).decode()}:"
 
 
 def _new_nonce() -> str:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from waypost.v1.messages_pb2 import Part
+from waypost.v1.messages_pb2 import PART_FORM_DATA, PART_FORM_TEXT, Part
 from waypost_broker import checks
 
 _IMPLIED = {"text": "text/plain", "data": "application/json"}
+_STORED_KINDS = {PART_FORM_TEXT: "text", PART_FORM_DATA: "data"}
 # Cards from before A2A 0.2 name the kind of a part, and many later ones copy them.
 _KINDS = {**_IMPLIED, "file": "*/*"}
 
@@ -16,7 +17,8 @@ def admit(modes: Sequence[str], field: str) -> tuple[str, ...]:
 
 def of_part(part: Part) -> str:
     """Empty for a file that does not say."""
-    return _essence(part.media_type) or _IMPLIED.get(part.WhichOneof("content") or "", "")
+    kind = _STORED_KINDS.get(part.stored.form) or part.WhichOneof("content") or ""
+    return _essence(part.media_type) or _IMPLIED.get(kind, "")
 
 
 def covers(modes: Iterable[str], media_type: str) -> bool:

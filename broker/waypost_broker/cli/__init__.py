@@ -11,6 +11,7 @@ from waypost_broker.cli import (
     access,
     agents,
     approvals,
+    artifacts,
     audit,
     broker,
     contexts,
@@ -46,6 +47,7 @@ app.add_typer(skills.commands, name="skills")
 app.add_typer(schemas.commands, name="schemas")
 app.add_typer(contexts.commands, name="contexts")
 app.add_typer(tasks.commands, name="tasks")
+app.add_typer(artifacts.commands, name="artifacts")
 app.add_typer(flows.commands, name="flows")
 flows.commands.add_typer(trials.commands)
 app.add_typer(runs.commands, name="runs")

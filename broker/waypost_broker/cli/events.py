@@ -31,7 +31,12 @@ def summary(event: pb.TaskEvent) -> Iterator[Any]:
     if event.HasField("node"):
         yield from _node_summary(event.node)
     for part in (*event.message.parts, *event.node.question.parts, *event.chunk.artifact.parts):
-        yield part.text or part.url or protojson.to_plain(part).get("data", f"({len(part.raw)} bytes)")
+        yield (
+            part.text
+            or part.url
+            or part.stored.artifact_id
+            or protojson.to_plain(part).get("data", f"({len(part.raw)} bytes)")
+        )
     yield from (facts.get("output"), describe_error(event.error))
 
 

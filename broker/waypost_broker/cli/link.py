@@ -16,6 +16,7 @@ from waypost_broker.api import METHODS
 from waypost_broker.loopback import is_loopback
 
 _MAX_PAGE_SIZE = 1000
+_SHOWN_BYTES = 2**20
 _RPCS: dict[Any, Rpc[Any]] = {
     method.request_type: Rpc(method.descriptor.containing_service.file, method.name, method.response_type)
     for method in METHODS.values()
@@ -58,6 +59,12 @@ class Link(Client):
 
     async def call(self, request: Message, extra_seconds: float = 0) -> Any:
         return await self._call(_RPCS[type(request)], request, extra_seconds)
+
+    upload, save = Client._upload, Client._save
+
+    def show_parts(self, as_json: bool) -> None:
+        """A person is shown the content of stored parts that is not too long. JSON is as REST gives it."""
+        self._room_for_parts = -1 if as_json else _SHOWN_BYTES
 
     async def collect(self, request: Any, field: str, limit: int) -> Any:
         """One page that joins the broker's pages, with up to `limit` items in `field`."""

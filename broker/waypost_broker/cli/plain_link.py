@@ -38,6 +38,9 @@ class PlainLink(Link):
         await self._channel.close()
         await super().close()
 
+    def _credential(self, path: str, body: bytes) -> list[tuple[str, str]]:
+        return list(self._metadata)
+
     async def _call(self, rpc: Rpc[M], request: Any, extra_seconds: float = 0) -> M:
         send: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(rpc.path)
         try:
@@ -47,7 +50,8 @@ class PlainLink(Link):
         except grpc.aio.AioRpcError as status:
             error = _refusals.from_status(status)
         else:
-            return rpc.parse(reply)
+            await self._load_parts(response := rpc.parse(reply))
+            return response
         # A refusal of the broker's own has a trace id.
         if isinstance(error, Unavailable) and not error.trace_id:
             raise no_broker(self._session.target.address, error)

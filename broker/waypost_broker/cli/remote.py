@@ -99,6 +99,7 @@ async def _connected(
             if anonymous or dev_user
             else Link(address, key=key_file, token=token, tls=tls, ca_file=ca_file)
         )
+        link.show_parts(as_json)
         async with link:
             await link.open(data_dir.expanduser() / "admin.token")
             return await command(link, out) is not False

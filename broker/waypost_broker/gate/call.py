@@ -4,7 +4,7 @@ import asyncio
 import functools
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 
 from google.protobuf.message import Message
@@ -90,7 +90,8 @@ class HttpRequest:
     """As the client wrote it: scheme, Host header, and the path and query still percent-encoded."""
     headers: Mapping[str, str]
     """By lower-case name, with repeated headers joined by a comma and a space."""
-    body: bytes
+    body: bytes | None
+    """None for an upload, which is held to its signed Content-Digest as it arrives."""
     acted_on: tuple[str, ...]
     """The lower-case names of the headers that became request fields. A signature must cover them."""
 
@@ -119,6 +120,10 @@ class Call(Struct):
     receipt_seconds: float = 0
     committed: bool = False
     queued: bool = False
+    rest_of_content: AsyncIterator[bytes] | None = None
+    """What follows the request of an upload."""
+    moved: dict[str, bytes] | None = None
+    """The content of the request's large parts, by the id of the artifact that each is to become."""
 
     @property
     def trace_id(self) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import aclosing
 from hashlib import blake2b
 from typing import Any
@@ -70,9 +70,16 @@ class Gate:
             if finisher := getattr(service, f"finish_{name}", None):
                 self._finishers[method] = finisher
 
-    async def call(self, method: Method, request: Any, proof: Proof, arrival: Arrival) -> Any:
+    async def call(
+        self,
+        method: Method,
+        request: Any,
+        proof: Proof,
+        arrival: Arrival,
+        rest: AsyncIterator[bytes] | None = None,
+    ) -> Any:
         """Raises only WaypostError. Once its change is queued, a call ignores being cancelled."""
-        call = Call(self._store, proof.caller, arrival)
+        call = Call(self._store, proof.caller, arrival, rest_of_content=rest)
         try:
             if method.mutates:
                 response = await self._change(call, method, request, proof)

@@ -5,10 +5,13 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
+from google.protobuf.message import Message as Protobuf
+
 from waypost.errors import Unavailable
 from waypost.v1.messages_pb2 import ROLE_AGENT, ROLE_USER, Message
 from waypost.v1.session_pb2 import Delivery
 from waypost.v1.tasks_pb2 import ReportTaskRequest
+from waypost_broker.artifacts.inlining import Inliner
 from waypost_broker.gate.call import AGENT, Arrival, Call, Caller
 from waypost_broker.outbound.target import Target
 from waypost_broker.store.store import Store
@@ -20,7 +23,9 @@ _RETRY_SECONDS = 0.5
 
 
 class Attempt:
-    def __init__(self, store: Store, reports: TaskReports, target: Target, delivery: Delivery) -> None:
+    def __init__(
+        self, store: Store, reports: TaskReports, inliner: Inliner, target: Target, delivery: Delivery
+    ) -> None:
         self.target = target
         self.delivery = delivery
         self.over = asyncio.Event()
@@ -28,6 +33,7 @@ class Attempt:
         self.work: asyncio.Task[None] | None = None
         self._store = store
         self._reports = reports
+        self._inliner = inliner
         self._holds = 0
         self._recalled = False
 
@@ -45,6 +51,11 @@ class Attempt:
     @property
     def has_data(self) -> bool:
         return bool(self.delivery.context_id) or self.delivery.input != b"null"
+
+    async def fill(self, content: Protobuf) -> None:
+        """Put back the content of the task's stored parts, which the agent has no way to ask for."""
+        reader = Caller(self.target.agent.tenant, self.target.agent.agent_type, AGENT)
+        await patiently(lambda: self._inliner.fill(content, reader, self.delivery.task_id))
 
     def recall(self) -> None:
         self._recalled = True

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 
+from waypost_broker.artifacts.inlining import Inliner
 from waypost_broker.background import Background
 from waypost_broker.config import Config
 from waypost_broker.outbound.a2a.callbacks import Callbacks
@@ -29,6 +30,7 @@ class RemoteAgents:
         reports: TaskReports,
         http: LazyHttpClient,
         callbacks: Callbacks,
+        inliner: Inliner,
         keyring: Keyring,
         config: Config,
     ) -> None:
@@ -38,7 +40,7 @@ class RemoteAgents:
         self._callbacks = callbacks
         self._keyring = keyring
         self._config = config
-        self._new_attempt = functools.partial(Attempt, store, reports)
+        self._new_attempt = functools.partial(Attempt, store, reports, inliner)
         self._background = Background()
         self._stand_ins: dict[tuple[str, str], StandIn] = {}
         self._drivers: dict[str, Driver] = {}

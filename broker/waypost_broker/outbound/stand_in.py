@@ -8,7 +8,7 @@ from typing import Protocol
 
 import structlog
 
-from waypost.errors import LeaseLost, WaypostError
+from waypost.errors import ArtifactLost, LeaseLost, WaypostError, WrongArtifactStore
 from waypost.v1.session_pb2 import Delivery
 from waypost.v1.tasks_pb2 import Failure
 from waypost_broker.background import Background
@@ -133,12 +133,15 @@ class StandIn:
         facts = {"task_id": attempt.delivery.task_id, "trace_id": attempt.delivery.trace_id}
         try:
             driver = await self._driver(attempt.target.agent)
+            await attempt.fill(attempt.delivery)
             await driver.work(attempt)
             return
         except LeaseLost:
             return
         except CallFailed as error:
             failure = Failure(message=str(error), permanent=error.permanent)
+        except (ArtifactLost, WrongArtifactStore) as error:
+            failure = Failure(message=error.message)
         except WaypostError as refusal:
             log.info("agent_reply_refused", reason=refusal.reason, **facts)
             failure = Failure(message=f"The agent's reply was refused: {refusal.message}", permanent=True)

@@ -469,6 +469,41 @@ SELECT {webhooks} FROM (
 ) AS webhooks WHERE place <= :per_receiver
 ORDER BY place, ready_at LIMIT :limit
 
+-- name: artifact_handed
+SELECT 1 FROM artifact_links JOIN tasks USING (tenant, task_id)
+WHERE artifact_links.tenant = :tenant AND artifact_id = :artifact_id
+AND :viewer IN (tasks.owner, tasks.agent_type)
+AND :for_task IN (tasks.task_id, tasks.parent_id)
+LIMIT 1
+
+-- name: artifact_up_for_approval
+SELECT 1 FROM artifact_links JOIN tasks USING (tenant, task_id)
+WHERE artifact_links.tenant = :tenant AND artifact_id = :artifact_id AND tasks.approval_id <> ''
+LIMIT 1
+
+-- name: list_artifacts
+WITH handed AS NOT MATERIALIZED (
+    SELECT artifact_id AS handed_id, task_id AS to_task FROM artifact_links JOIN tasks USING (tenant, task_id)
+    WHERE artifact_links.tenant = :tenant
+    AND :viewer IN (tasks.owner, tasks.agent_type)
+    AND :for_task IN (tasks.task_id, tasks.parent_id)
+)
+SELECT {artifacts} FROM artifacts
+WHERE tenant = :tenant AND deleted = 0 AND (expires_at = 0 OR expires_at > :now)
+AND artifact_id < :before
+AND owner = :owner
+AND sha256 = :digest
+AND (task_id = :task_id OR EXISTS (SELECT 1 FROM handed WHERE handed_id = artifact_id AND to_task = :task_id))
+AND (owner = :viewer OR replace(replace(readers, :quoted_viewer, ''), '"*"', '') <> readers OR EXISTS (SELECT 1 FROM handed WHERE handed_id = artifact_id))
+AND ((task_id = :for_task AND owner = :name) OR EXISTS (SELECT 1 FROM handed WHERE handed_id = artifact_id))
+ORDER BY artifact_id DESC LIMIT :limit
+
+-- name: expired_artifacts
+SELECT {artifacts} FROM artifacts WHERE expires_at > 0 AND expires_at <= :now ORDER BY expires_at LIMIT :limit
+
+-- name: due_blobs
+SELECT {blobs} FROM blobs WHERE due_at > 0 AND due_at <= :now ORDER BY due_at LIMIT :limit
+
 -- name: purge_receipts
 DELETE FROM receipts WHERE (key, principal, tenant) IN (
     SELECT key, principal, tenant FROM receipts WHERE expires_at < :now ORDER BY expires_at LIMIT :limit

@@ -3,8 +3,9 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
+from waypost.errors import InvalidRequest
 from waypost.v1.approvals_pb2 import ApprovalPolicy
-from waypost.v1.messages_pb2 import Message
+from waypost.v1.messages_pb2 import PART_FORM_DATA, PART_FORM_TEXT, Message
 from waypost_broker import payloads
 from waypost_broker.approvals.holds import Basis, Holds
 from waypost_broker.gate.call import Caller
@@ -40,6 +41,10 @@ class Intake:
         if work.agent.is_flow:
             self._freezes.check(caller.tenant, work.agent.agent_type)
             if work.given.data == b"null" and work.message:
+                if any(part.stored.form in (PART_FORM_TEXT, PART_FORM_DATA) for part in work.message.parts):
+                    raise InvalidRequest(
+                        "A flow cannot read a stored part. Put the artifact's id in its input."
+                    )
                 text = "".join(part.text for part in work.message.parts)
                 work = work._replace(given=Input(payloads.encode({"text": text})))
             await self._open_run(step, caller, work.given)

@@ -51,12 +51,25 @@ class Turns:
 class Joint:
     """Every task that is looked at is also written, so a row from the cache is proved by the commit."""
 
-    __slots__ = ("_actor", "_taken", "_turns", "arrivals", "first", "notes", "on_outcome", "steps", "store")
+    __slots__ = (
+        "_actor",
+        "_taken",
+        "_turns",
+        "arrivals",
+        "first",
+        "given",
+        "notes",
+        "on_outcome",
+        "steps",
+        "store",
+    )
 
     def __init__(self, store: Store, turns: Turns, first: Step) -> None:
         self.store = store
         self.first = first
         self.steps = {first.task.task_id: first}
+        self.given: Input | None = None
+        """What a caller submits the first task with."""
         self.arrivals: list[tuple[Step, Input, list[Message]]] = []
         """New tasks that a worker could be given at once."""
         self.on_outcome: list[Callable[[BaseException | None], None]] = []

@@ -33,6 +33,8 @@ class Ledger:
         """Told of new events of runs, nodes, held tasks and side effects. What they add shares the commit."""
         self.admissions: list[Callable[[Joint, str], Awaitable[None]]] = []
         """Told the tenant of a joint that starts a task, which they may refuse."""
+        self.additions: list[Callable[[Joint, Call | None], Awaitable[None]]] = []
+        """They see all of a joint's events, and may add rows or refuse it."""
         self.before_commit: list[Callable[[Joint], None]] = []
         self.on_step: list[Callable[[Step], None]] = []
 
@@ -73,6 +75,8 @@ class Ledger:
                 for admit in self.admissions:
                     await admit(joint, task.tenant)
             await self._react(joint)
+            for addition in self.additions:
+                await addition(joint, call)
             for hook in self.before_commit:
                 hook(joint)
             response, change = respond(), joint.change()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from waypost._stored_parts import stored_parts
 from waypost.errors import PermissionDenied, Unavailable, WaypostError
 from waypost.v1 import tasks_pb2 as pb
 from waypost.v1.messages_pb2 import ROLE_AGENT, ROLE_USER
@@ -10,6 +11,7 @@ from waypost_broker import checks, payloads
 from waypost_broker.agents import skills
 from waypost_broker.agents.callers import admit_caller, check_signs
 from waypost_broker.agents.registry import agent_of, find_agent
+from waypost_broker.artifacts import parts
 from waypost_broker.config import Config
 from waypost_broker.gate.call import Call
 from waypost_broker.refusals import error_message
@@ -56,6 +58,7 @@ class TaskReports:
         return await self._ledger.advance(call, task_id, decide)
 
     async def resume_task(self, call: Call, request: pb.ResumeTaskRequest) -> pb.Task:
+        await parts.describe(call, request.message.parts)
         answer = admit_message(call, request.message, ROLE_USER, self._limits)
         webhook = (
             await webhooks.admit(request.webhook, call, self._webhooks)
@@ -89,6 +92,8 @@ class TaskReports:
         refused: WaypostError | None = None
 
         tokens = checks.within(request.tokens, "tokens", lineage.MAX_TOKENS)
+        if request.WhichOneof("report") != "complete" or request.complete.HasField("message"):
+            await parts.describe(call, stored_parts(request))
 
         async def decide(joint: Joint) -> pb.ReportTaskResponse:
             nonlocal refused

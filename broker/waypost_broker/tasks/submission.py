@@ -14,6 +14,7 @@ from waypost_broker.agents import media, skills
 from waypost_broker.agents.callers import admit_caller
 from waypost_broker.agents.registry import find_agent
 from waypost_broker.approvals.policy import admit_policy
+from waypost_broker.artifacts import parts
 from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Config
 from waypost_broker.contexts import rules
@@ -25,7 +26,7 @@ from waypost_broker.store.change import Conflict
 from waypost_broker.store.rows import AgentRow, ContextRow, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import lineage, views
-from waypost_broker.tasks.content import admit_message, lone_data
+from waypost_broker.tasks.content import check_message, lone_data
 from waypost_broker.tasks.handoff import Handoff, Input
 from waypost_broker.tasks.intake import Intake, Work
 from waypost_broker.tasks.ledger import Ledger
@@ -163,10 +164,13 @@ class TaskSubmission:
             payloads.scan(call, data, value, exempt)
         if message:
             holds_input = not (data or request.context_id) and bool(lone_data(message.parts))
-            admit_message(call, message, ROLE_USER, limits, exempt if holds_input else None)
+            await parts.describe(call, message.parts)
+            check_message(call, message, ROLE_USER, limits, exempt if holds_input else None)
             skills.check_takes(agent, task.skill, message)
             if holds_input:
                 data = lone_data(message.parts)
+            # A flow with no other input takes the text as its own.
+            parts.move_out(call, message, limits, keep_text=bool(agent.is_flow) and not data)
         return data, message
 
     def _cached(self, call: Call, agent: AgentRow, context: ContextRow) -> pb.ExecuteContextResponse | None:
@@ -245,6 +249,7 @@ class TaskSubmission:
         standing = await lineage.standing_of(self._store, call.caller, request.parent_task_id)
         try:
             with self._ledger.joint(step) as joint:
+                joint.given = work.given
                 await lineage.place(joint, standing, request.scope if request.HasField("scope") else None)
                 await self._intake.admit(joint, step, call.caller, work)
                 return await self._ledger.store(joint, call, lambda: respond(step.task))

@@ -7,6 +7,7 @@ from waypost.v1 import tasks_pb2
 from waypost.v1 import webhooks_pb2 as pb
 from waypost_broker import payloads, protojson
 from waypost_broker.approvals import entries
+from waypost_broker.artifacts.inlining import Inliner
 from waypost_broker.gate.call import ADMIN, BROKER, Call, Caller, arrive
 from waypost_broker.store.rows import ApprovalRow, Event, TaskRow, WebhookRow
 from waypost_broker.store.store import Store
@@ -21,10 +22,15 @@ def content_type(webhook: WebhookRow) -> str:
     return "application/a2a+json" if webhook.format == pb.WEBHOOK_FORMAT_A2A else "application/json"
 
 
+def _creator(webhook: WebhookRow) -> Caller:
+    return Caller(webhook.tenant, webhook.created_by, frozenset(), webhook.credential_id)
+
+
 class Formats:
-    def __init__(self, store: Store, reads: TaskReads) -> None:
+    def __init__(self, store: Store, reads: TaskReads, inliner: Inliner) -> None:
         self._store = store
         self._reads = reads
+        self._inliner = inliner
         self._loaded: set[str] = set()
 
     async def bodies(self, webhook: WebhookRow, event: Event) -> list[bytes]:
@@ -47,9 +53,8 @@ class Formats:
 
         task = await self._store.cached(TaskRow, webhook.tenant, webhook.task_id)
         assert task
-        updates = TaskWriter(packed=True, extended=False).updates(
-            views.task_event(event), task.conversation_id
-        )
+        await self._inliner.fill(news := views.task_event(event), _creator(webhook), webhook.task_id)
+        updates = TaskWriter(packed=True, extended=False).updates(news, task.conversation_id)
         return [payloads.encode(json_form.plain(update)) for update in updates]
 
     async def _whole_task(self, webhook: WebhookRow, event: Event) -> bytes:
@@ -62,7 +67,9 @@ class Formats:
         call = Call(self._store, Caller(webhook.tenant, BROKER, ADMIN), arrive("webhook"))
         request = tasks_pb2.GetTaskRequest(task_id=webhook.task_id, as_of_event=event.number)
         task = Task()
-        TaskWriter(packed=True, extended=False).task(await self._reads.get_task(call, request), task)
+        whole = await self._reads.get_task(call, request)
+        await self._inliner.fill(whole, _creator(webhook), webhook.task_id)
+        TaskWriter(packed=True, extended=False).task(whole, task)
         return payloads.encode(plain_task(task))
 
     async def _load(self, *modules: str) -> None:

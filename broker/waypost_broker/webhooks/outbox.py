@@ -8,6 +8,7 @@ from collections import Counter
 from waypost.errors import Unavailable
 from waypost.keys import PrivateKey
 from waypost_broker import clock
+from waypost_broker.artifacts.inlining import Inliner
 from waypost_broker.background import Background
 from waypost_broker.config import Config
 from waypost_broker.secrets.keyring import Keyring
@@ -39,6 +40,7 @@ class WebhookOutbox:
         store: Store,
         ledger: Ledger,
         reads: TaskReads,
+        inliner: Inliner,
         key: PrivateKey,
         keyring: Keyring,
         config: Config,
@@ -49,7 +51,7 @@ class WebhookOutbox:
             terms: Sender(key, keyring, terms, config.approvals)
             for terms in (settings, public_only(settings))
         }
-        self._courier = Courier(store, Formats(store, reads), self._senders, settings)
+        self._courier = Courier(store, Formats(store, reads, inliner), self._senders, settings)
         self._search, self._turns = Background(), Background()
         self._running: set[tuple[str, str, str]] = set()
         self._receivers: Counter[str] = Counter()

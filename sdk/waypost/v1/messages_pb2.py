@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from waypost.v1 import options_pb2 as waypost_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19waypost/v1/messages.proto\x12\nwaypost.v1\x1a\x18waypost/v1/options.proto\"\x93\x01\n\x04Part\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\r\n\x03raw\x18\x02 \x01(\x0cH\x00\x12\r\n\x03url\x18\x03 \x01(\tH\x00\x12\x14\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x42\x04\xe8\xe0\x18\x01H\x00\x12\x16\n\x08metadata\x18\x05 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x10\n\x08\x66ilename\x18\x06 \x01(\t\x12\x12\n\nmedia_type\x18\x07 \x01(\tB\t\n\x07\x63ontent\"\xa6\x01\n\x07Message\x12\x12\n\nmessage_id\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.waypost.v1.Role\x12\x1f\n\x05parts\x18\x03 \x03(\x0b\x32\x10.waypost.v1.Part\x12\x16\n\x08metadata\x18\x04 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x12\n\nextensions\x18\x05 \x03(\t\x12\x1a\n\x12reference_task_ids\x18\x06 \x03(\t\"\x8f\x01\n\x08\x41rtifact\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x1f\n\x05parts\x18\x04 \x03(\x0b\x32\x10.waypost.v1.Part\x12\x16\n\x08metadata\x18\x05 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x12\n\nextensions\x18\x06 \x03(\t\"[\n\rArtifactChunk\x12&\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x14.waypost.v1.Artifact\x12\x0e\n\x06\x61ppend\x18\x02 \x01(\x08\x12\x12\n\nlast_chunk\x18\x03 \x01(\x08*;\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\r\n\tROLE_USER\x10\x01\x12\x0e\n\nROLE_AGENT\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19waypost/v1/messages.proto\x12\nwaypost.v1\x1a\x18waypost/v1/options.proto\"\xbd\x01\n\x04Part\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\r\n\x03raw\x18\x02 \x01(\x0cH\x00\x12\r\n\x03url\x18\x03 \x01(\tH\x00\x12\x14\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x42\x04\xe8\xe0\x18\x01H\x00\x12(\n\x06stored\x18\x08 \x01(\x0b\x32\x16.waypost.v1.StoredPartH\x00\x12\x16\n\x08metadata\x18\x05 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x10\n\x08\x66ilename\x18\x06 \x01(\t\x12\x12\n\nmedia_type\x18\x07 \x01(\tB\t\n\x07\x63ontent\"c\n\nStoredPart\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\"\n\x04\x66orm\x18\x02 \x01(\x0e\x32\x14.waypost.v1.PartForm\x12\x0c\n\x04size\x18\x03 \x01(\x03\x12\x0e\n\x06sha256\x18\x04 \x01(\t\"\xa6\x01\n\x07Message\x12\x12\n\nmessage_id\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.waypost.v1.Role\x12\x1f\n\x05parts\x18\x03 \x03(\x0b\x32\x10.waypost.v1.Part\x12\x16\n\x08metadata\x18\x04 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x12\n\nextensions\x18\x05 \x03(\t\x12\x1a\n\x12reference_task_ids\x18\x06 \x03(\t\"\x8f\x01\n\x08\x41rtifact\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x1f\n\x05parts\x18\x04 \x03(\x0b\x32\x10.waypost.v1.Part\x12\x16\n\x08metadata\x18\x05 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x12\n\nextensions\x18\x06 \x03(\t\"[\n\rArtifactChunk\x12&\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x14.waypost.v1.Artifact\x12\x0e\n\x06\x61ppend\x18\x02 \x01(\x08\x12\x12\n\nlast_chunk\x18\x03 \x01(\x08*;\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\r\n\tROLE_USER\x10\x01\x12\x0e\n\nROLE_AGENT\x10\x02*`\n\x08PartForm\x12\x19\n\x15PART_FORM_UNSPECIFIED\x10\x00\x12\x12\n\x0ePART_FORM_TEXT\x10\x01\x12\x11\n\rPART_FORM_RAW\x10\x02\x12\x12\n\x0ePART_FORM_DATA\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,14 +40,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MESSAGE'].fields_by_name['metadata']._serialized_options = b'\350\340\030\001'
   _globals['_ARTIFACT'].fields_by_name['metadata']._loaded_options = None
   _globals['_ARTIFACT'].fields_by_name['metadata']._serialized_options = b'\350\340\030\001'
-  _globals['_ROLE']._serialized_start=625
-  _globals['_ROLE']._serialized_end=684
+  _globals['_ROLE']._serialized_start=768
+  _globals['_ROLE']._serialized_end=827
+  _globals['_PARTFORM']._serialized_start=829
+  _globals['_PARTFORM']._serialized_end=925
   _globals['_PART']._serialized_start=68
-  _globals['_PART']._serialized_end=215
-  _globals['_MESSAGE']._serialized_start=218
-  _globals['_MESSAGE']._serialized_end=384
-  _globals['_ARTIFACT']._serialized_start=387
-  _globals['_ARTIFACT']._serialized_end=530
-  _globals['_ARTIFACTCHUNK']._serialized_start=532
-  _globals['_ARTIFACTCHUNK']._serialized_end=623
+  _globals['_PART']._serialized_end=257
+  _globals['_STOREDPART']._serialized_start=259
+  _globals['_STOREDPART']._serialized_end=358
+  _globals['_MESSAGE']._serialized_start=361
+  _globals['_MESSAGE']._serialized_end=527
+  _globals['_ARTIFACT']._serialized_start=530
+  _globals['_ARTIFACT']._serialized_end=673
+  _globals['_ARTIFACTCHUNK']._serialized_start=675
+  _globals['_ARTIFACTCHUNK']._serialized_end=766
 # @@protoc_insertion_point(module_scope)

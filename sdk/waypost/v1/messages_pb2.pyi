@@ -43,6 +43,34 @@ ROLE_AGENT: Role.ValueType  # 2
 """The agent."""
 Global___Role: _TypeAlias = Role  # noqa: Y015
 
+class _PartForm:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PartFormEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PartForm.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PART_FORM_UNSPECIFIED: _PartForm.ValueType  # 0
+    """A file, which a reader downloads if it wants it."""
+    PART_FORM_TEXT: _PartForm.ValueType  # 1
+    """The part's `text`, as UTF-8."""
+    PART_FORM_RAW: _PartForm.ValueType  # 2
+    """The part's `raw`."""
+    PART_FORM_DATA: _PartForm.ValueType  # 3
+    """The part's `data`, as JSON."""
+
+class PartForm(_PartForm, metaclass=_PartFormEnumTypeWrapper):
+    """What a stored part's content is."""
+
+PART_FORM_UNSPECIFIED: PartForm.ValueType  # 0
+"""A file, which a reader downloads if it wants it."""
+PART_FORM_TEXT: PartForm.ValueType  # 1
+"""The part's `text`, as UTF-8."""
+PART_FORM_RAW: PartForm.ValueType  # 2
+"""The part's `raw`."""
+PART_FORM_DATA: PartForm.ValueType  # 3
+"""The part's `data`, as JSON."""
+Global___PartForm: _TypeAlias = PartForm  # noqa: Y015
+
 @_typing.final
 class Part(_message.Message):
     """One piece of content."""
@@ -53,6 +81,7 @@ class Part(_message.Message):
     RAW_FIELD_NUMBER: _builtins.int
     URL_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
+    STORED_FIELD_NUMBER: _builtins.int
     METADATA_FIELD_NUMBER: _builtins.int
     FILENAME_FIELD_NUMBER: _builtins.int
     MEDIA_TYPE_FIELD_NUMBER: _builtins.int
@@ -70,6 +99,10 @@ class Part(_message.Message):
     """A file's name."""
     media_type: _builtins.str
     """The content's media type."""
+    @_builtins.property
+    def stored(self) -> Global___StoredPart:
+        """Content in the artifact store. The broker moves large text, raw and data there on its own."""
+
     def __init__(
         self,
         *,
@@ -77,19 +110,54 @@ class Part(_message.Message):
         raw: _builtins.bytes = ...,
         url: _builtins.str = ...,
         data: _builtins.bytes = ...,
+        stored: Global___StoredPart | None = ...,
         metadata: _builtins.bytes = ...,
         filename: _builtins.str = ...,
         media_type: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "data", b"data", "raw", b"raw", "text", b"text", "url", b"url"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "data", b"data", "raw", b"raw", "stored", b"stored", "text", b"text", "url", b"url"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "data", b"data", "filename", b"filename", "media_type", b"media_type", "metadata", b"metadata", "raw", b"raw", "text", b"text", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "data", b"data", "filename", b"filename", "media_type", b"media_type", "metadata", b"metadata", "raw", b"raw", "stored", b"stored", "text", b"text", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["text", "raw", "url", "data"]  # noqa: Y015
+    _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["text", "raw", "url", "data", "stored"]  # noqa: Y015
     _WhichOneofArgType_content: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_content) -> _WhichOneofReturnType_content | None: ...
 
 Global___Part: _TypeAlias = Part  # noqa: Y015
+
+@_typing.final
+class StoredPart(_message.Message):
+    """A reference to a stored artifact, which DownloadArtifact reads. Its sender must be able to read it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARTIFACT_ID_FIELD_NUMBER: _builtins.int
+    FORM_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    SHA256_FIELD_NUMBER: _builtins.int
+    artifact_id: _builtins.str
+    """The stored artifact's id."""
+    form: Global___PartForm.ValueType
+    """What the content stands for."""
+    size: _builtins.int
+    """The content's length in bytes. The broker fills it in."""
+    sha256: _builtins.str
+    """SHA-256 of the content, in hex. The broker fills it in."""
+    def __init__(
+        self,
+        *,
+        artifact_id: _builtins.str = ...,
+        form: Global___PartForm.ValueType = ...,
+        size: _builtins.int = ...,
+        sha256: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifact_id", b"artifact_id", "form", b"form", "sha256", b"sha256", "size", b"size"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StoredPart: _TypeAlias = StoredPart  # noqa: Y015
 
 @_typing.final
 class Message(_message.Message):

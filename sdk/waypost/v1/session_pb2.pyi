@@ -243,6 +243,7 @@ class Welcome(_message.Message):
     HEARTBEAT_SECONDS_FIELD_NUMBER: _builtins.int
     MAX_CALLS_FIELD_NUMBER: _builtins.int
     MAX_FRAME_BYTES_FIELD_NUMBER: _builtins.int
+    MAX_DOCUMENT_BYTES_FIELD_NUMBER: _builtins.int
     challenge: _builtins.bytes
     """Random bytes that every frame's signature covers, so that no frame works on another connection."""
     heartbeat_seconds: _builtins.float
@@ -251,6 +252,8 @@ class Welcome(_message.Message):
     """The most unfinished calls, streams included. One more gets RATE_LIMITED."""
     max_frame_bytes: _builtins.int
     """The largest frame that the broker reads."""
+    max_document_bytes: _builtins.int
+    """The largest message, or chunk of a task's artifact, that the broker takes. Upload larger parts."""
     def __init__(
         self,
         *,
@@ -258,10 +261,11 @@ class Welcome(_message.Message):
         heartbeat_seconds: _builtins.float = ...,
         max_calls: _builtins.int = ...,
         max_frame_bytes: _builtins.int = ...,
+        max_document_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["challenge", b"challenge", "heartbeat_seconds", b"heartbeat_seconds", "max_calls", b"max_calls", "max_frame_bytes", b"max_frame_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["challenge", b"challenge", "heartbeat_seconds", b"heartbeat_seconds", "max_calls", b"max_calls", "max_document_bytes", b"max_document_bytes", "max_frame_bytes", b"max_frame_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,6 +1,7 @@
 """One authenticated A2A request to one agent, and its way to the gate."""
 
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from waypost_broker import checks
 from waypost_broker.a2a.cards import Cards
 from waypost_broker.a2a.tasks import TaskWriter
 from waypost_broker.api import METHODS
+from waypost_broker.artifacts.inlining import Inliner
 from waypost_broker.edges.a2a.errors import TaskNotFound, recast
 from waypost_broker.edges.a2a.parameters import LEGACY, Parameters
 from waypost_broker.gate.call import Arrival, Proof
@@ -25,6 +27,7 @@ class Exchange:
 
     gate: Gate
     cards: Cards
+    inliner: Inliner
     proof: Proof
     arrival: Arrival
     agent: AgentRow
@@ -46,7 +49,15 @@ class Exchange:
 
     async def watch(self, task_id: str, after: int) -> AsyncGenerator[pb.TaskEvent, None]:
         request = pb.WatchTaskRequest(task_id=task_id, after=after)
-        return await self.gate.open_stream(_METHODS[type(request)], request, self.proof, self.arrival)
+        return self._filled(
+            await self.gate.open_stream(_METHODS[type(request)], request, self.proof, self.arrival)
+        )
+
+    async def _filled(self, events: AsyncGenerator[pb.TaskEvent, None]) -> AsyncGenerator[pb.TaskEvent, None]:
+        async with aclosing(events):
+            async for event in events:
+                await self.inliner.fill(event, self.proof.caller, event.task_id)
+                yield event
 
     async def task(self, task_id: str, as_of_event: int = 0, wait_seconds: float = 0) -> pb.Task:
         """Another agent's task is not there, as on a server of its own."""
@@ -59,4 +70,5 @@ class Exchange:
             raise recast(error, TaskNotFound) from None
         if task.agent_type != self.agent.agent_type:
             raise TaskNotFound(f"{self.agent.agent_type} has no task {checks.quoted(task_id)}.")
+        await self.inliner.fill(task, self.proof.caller, task_id)
         return task

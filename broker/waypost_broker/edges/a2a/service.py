@@ -8,6 +8,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from waypost_broker import checks
 from waypost_broker.a2a.cards import Cards
+from waypost_broker.artifacts.inlining import Inliner
 from waypost_broker.edges.a2a import push, reading, sending
 from waypost_broker.edges.a2a.exchange import Exchange
 from waypost_broker.edges.a2a.parameters import Parameters
@@ -45,16 +46,17 @@ OPERATIONS = {
 
 
 class A2AService:
-    def __init__(self, gate: Gate, cards: Cards) -> None:
+    def __init__(self, gate: Gate, cards: Cards, inliner: Inliner) -> None:
         self.gate = gate
         self.cards = cards
+        self._inliner = inliner
 
     async def open(
         self, agent_type: str, proof: Proof, arrival: Arrival, parameters: Parameters, *, packed: bool
     ) -> Exchange:
         await self.gate.check_tenant(proof.caller)
         agent = await self.cards.agent(proof.caller.tenant, agent_type)
-        return Exchange(self.gate, self.cards, proof, arrival, agent, parameters, packed)
+        return Exchange(self.gate, self.cards, self._inliner, proof, arrival, agent, parameters, packed)
 
 
 def check_tenant(tenant: str, agent_type: str) -> None:

@@ -15,6 +15,7 @@ from waypost_broker.api import METHODS
 from waypost_broker.config import Config
 from waypost_broker.edges.grpc.calls import plain_handler
 from waypost_broker.edges.grpc.session import Session
+from waypost_broker.edges.grpc.transfers import transfer_handler
 from waypost_broker.edges.grpc.wire import Context
 from waypost_broker.gate.gate import Gate
 
@@ -55,7 +56,11 @@ class GrpcServer:
         }
         for method in METHODS.values():
             service = services.setdefault(method.descriptor.containing_service.full_name, {})
-            service[method.name] = plain_handler(gate, method)
+            service[method.name] = (
+                transfer_handler(gate, method, config.artifacts.idle_seconds)
+                if method.is_transfer
+                else plain_handler(gate, method)
+            )
         self._server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(name, handlers) for name, handlers in services.items()]
         )

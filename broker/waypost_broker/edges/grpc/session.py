@@ -65,6 +65,7 @@ class Session:
                 heartbeat_seconds=self._config.server.heartbeat_seconds,
                 max_calls=self._config.limits.session_calls,
                 max_frame_bytes=self._config.limits.request_bytes,
+                max_document_bytes=self._config.limits.document_bytes,
             )
         )
         reading, *others = (

@@ -15,6 +15,7 @@ from waypost_broker.edges.rest.bindings import BINDINGS, Binding
 from waypost_broker.edges.rest.events import EventStream
 from waypost_broker.edges.rest.openapi import openapi_json
 from waypost_broker.edges.rest.replies import JSON, event_frame, refusal_frame, refusal_reply, result_reply
+from waypost_broker.edges.rest.transfers import TransferRoutes
 from waypost_broker.gate.call import ANYONE, Arrival, HttpRequest, arrive
 from waypost_broker.gate.gate import Gate
 
@@ -32,14 +33,18 @@ class Probes(Protocol):
         """In Prometheus's text format."""
 
 
-def create_app(gate: Gate, config: Config, probes: Probes, others: list[Route]) -> ASGIApp:
+def create_app(
+    gate: Gate, config: Config, probes: Probes, transfers: TransferRoutes, others: list[Route]
+) -> ASGIApp:
     """The application, to be run by HttpServer. `others` are the routes of other edges."""
     paths: dict[str, _Verbs] = {path: {"GET": page, "HEAD": page} for path, page in _pages(probes).items()}
     # The first match wins, so /v1/tasks/events must come before /v1/tasks/{task_id}.
     for binding in sorted(BINDINGS, key=lambda binding: len(binding.path_fields)):
         paths.setdefault(binding.path, {})[binding.verb] = binding
-    routes = [Route(path, _Resource(gate, config, verbs)) for path, verbs in paths.items()]
-    return Router([*routes, *others], redirect_slashes=False, default=_Resource(gate, config, {}))
+        if binding.method.is_transfer and binding.verb == "GET":
+            paths[binding.path]["HEAD"] = binding
+    routes = [Route(path, _Resource(gate, config, transfers, verbs)) for path, verbs in paths.items()]
+    return Router([*routes, *others], redirect_slashes=False, default=_Resource(gate, config, transfers, {}))
 
 
 def _pages(probes: Probes) -> dict[str, _Page]:
@@ -65,9 +70,10 @@ def _pages(probes: Probes) -> dict[str, _Page]:
 class _Resource:
     """Serves every HTTP method of one path. With no methods, it answers for unknown paths."""
 
-    def __init__(self, gate: Gate, config: Config, verbs: _Verbs) -> None:
+    def __init__(self, gate: Gate, config: Config, transfers: TransferRoutes, verbs: _Verbs) -> None:
         self._gate = gate
         self._config = config
+        self._transfers = transfers
         self._verbs = verbs
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -80,9 +86,13 @@ class _Resource:
                 intake.refuse_foreign_site(scope["scheme"], headers)
             if target is None:
                 raise self._no_route(request)
-            body = await intake.read_body(request, headers, self._config.limits.request_bytes)
+            is_transfer = isinstance(target, Binding) and target.method.is_transfer
+            maximum = self._config.limits.request_bytes
+            body = b"" if is_transfer else await intake.read_body(request, headers, maximum)
             arrival = arrive(_EDGE)
-            if isinstance(target, Binding):
+            if isinstance(target, Binding) and is_transfer:
+                response = await self._transfers.serve(target, request, headers, arrival)
+            elif isinstance(target, Binding):
                 response = await self._call(target, scope, headers, body, arrival)
             else:
                 response = await target()

@@ -108,6 +108,9 @@ def _bindings(method: Method) -> Iterator[Binding]:
         in_path = re.findall(r"\{(\w+)\}", path)
         remaining = [field for field in request.fields if field.name not in (*in_path, rule.body)]
         remaining = [field for field in remaining if protojson.scalar_of(field)]
+        if method.descriptor.client_streaming:
+            # HTTP has its own way to say how long a body is.
+            remaining = [field for field in remaining if field.name not in ("more", "size")]
         yield Binding(
             method=method,
             verb=verb.upper(),

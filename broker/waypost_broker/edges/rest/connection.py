@@ -11,6 +11,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 HEAD_BYTES = 65536
 HEAD_SECONDS = 30.0
+ABORT = "waypost.abort"
+"""The scope key of a function that drops the connection."""
 
 
 class Connection(HttpToolsProtocol):
@@ -39,6 +41,7 @@ class Connection(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
+        self.scope[ABORT] = self.transport.abort  # type: ignore[literal-required]
         self._await_head()
 
     def on_headers_complete(self) -> None:

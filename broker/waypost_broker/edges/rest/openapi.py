@@ -98,6 +98,8 @@ class _Builder(Described):
             return {"content": {JSON: {"schema": self.message(request)}}}
         field = request.fields_by_name[binding.body]
         media_types = [JSON] if protojson.is_json(field) else [JSON, "application/yaml"]
+        if binding.method.is_transfer:
+            media_types = ["*/*"]
         return {
             "required": True,
             "description": self.comments[field.full_name],
@@ -105,6 +107,12 @@ class _Builder(Described):
         }
 
     def _success(self, binding: Binding) -> _Object:
+        if binding.method.is_transfer and binding.method.streams:
+            return {
+                "description": "The content.",
+                "headers": _TRACE_HEADER,
+                "content": {"*/*": {"schema": {}}},
+            }
         response = binding.method.descriptor.output_type
         description = self.comments[response.full_name]
         if binding.response_body:

@@ -35,14 +35,19 @@ class Mirror:
         task = await patiently(lambda: store.get(TaskRow, tenant, task_id))
         assert task
         content, after = views.Content(task), 0
+        progress = None
         page = functools.partial(read_page, store, tenant, machine.subject(task_id))
         while events := await patiently(functools.partial(page, after)):
             for event in events:
                 content.add(event)
                 if event.kind == "progress":
-                    self._last_progress = _gist(TaskEvent.FromString(event.payload or b"").message)
+                    progress = TaskEvent.FromString(event.payload or b"").message
             after = events[-1].number
-        self.artifacts = {artifact.artifact_id: artifact for artifact in content.task().artifacts}
+        if progress:
+            await self._attempt.fill(progress)
+            self._last_progress = _gist(progress)
+        await self._attempt.fill(whole := content.task())
+        self.artifacts = {artifact.artifact_id: artifact for artifact in whole.artifacts}
 
     async def progress(self, message: Message) -> None:
         if message.parts and _gist(message) != self._last_progress:

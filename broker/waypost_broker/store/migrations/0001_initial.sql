@@ -337,6 +337,51 @@ CREATE TABLE webhooks (
 CREATE INDEX webhooks_by_key ON webhooks (substr(sealed, 1, 16)) WHERE sealed <> '';
 CREATE INDEX webhooks_active ON webhooks (tenant, task_id) WHERE state = 'active';
 
+CREATE TABLE artifacts (
+    tenant TEXT COLLATE "C" NOT NULL,
+    artifact_id TEXT COLLATE "C" NOT NULL,
+    revision BIGINT NOT NULL,
+    owner TEXT NOT NULL,
+    sha256 TEXT COLLATE "C" NOT NULL,
+    size BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    media_type TEXT NOT NULL,
+    filename TEXT NOT NULL,
+    readers TEXT NOT NULL,
+    task_id TEXT COLLATE "C" NOT NULL,
+    use BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    deleted BIGINT NOT NULL,
+    PRIMARY KEY (tenant, artifact_id)
+);
+CREATE INDEX artifacts_by_expiry ON artifacts (expires_at) WHERE expires_at > 0;
+
+CREATE TABLE artifact_links (
+    tenant TEXT COLLATE "C" NOT NULL,
+    artifact_id TEXT COLLATE "C" NOT NULL,
+    task_id TEXT COLLATE "C" NOT NULL,
+    created_at BIGINT NOT NULL,
+    PRIMARY KEY (tenant, artifact_id, task_id)
+);
+
+CREATE TABLE blobs (
+    tenant TEXT COLLATE "C" NOT NULL,
+    sha256 TEXT COLLATE "C" NOT NULL,
+    revision BIGINT NOT NULL,
+    size BIGINT NOT NULL,
+    generation BIGINT NOT NULL,
+    state TEXT NOT NULL CHECK (state IN ('pending', 'stored', 'doomed', 'gone')),
+    holders BIGINT NOT NULL,
+    due_at BIGINT NOT NULL,
+    PRIMARY KEY (tenant, sha256)
+);
+CREATE INDEX blobs_due ON blobs (due_at) WHERE due_at > 0;
+
+CREATE TABLE artifact_store (
+    only_row BIGINT PRIMARY KEY,
+    mark TEXT NOT NULL
+);
+
 CREATE TABLE flows (
     tenant TEXT COLLATE "C" NOT NULL,
     flow_id TEXT COLLATE "C" NOT NULL,

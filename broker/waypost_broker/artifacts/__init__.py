@@ -1,0 +1,1 @@
+"""Stored artifacts: content of any size, kept once for each tenant and passed by its id."""

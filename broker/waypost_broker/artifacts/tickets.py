@@ -1,0 +1,78 @@
+"""URLs that let their holder download one artifact of one task for a while, with no other credential."""
+
+import base64
+import re
+
+import msgspec
+
+from waypost.errors import CredentialExpired, Unauthenticated
+from waypost.keys import PrivateKey, load_public_key
+from waypost_broker import clock
+from waypost_broker.gate.call import Caller, Proof
+from waypost_broker.gate.tethers import check_usable
+from waypost_broker.store.rows import CredentialRow
+from waypost_broker.store.store import Store
+
+_BASE64 = r"(?:[\w-]{4})+(?:[\w-]{2,3})?"
+_TICKET = re.compile(rf"(?P<key_id>[\w-]{{43}})~(?P<terms>{_BASE64})~(?P<signature>{_BASE64})", re.ASCII)
+_TASK_ROLE = frozenset({"task"})
+
+
+class _Terms(msgspec.Struct, array_like=True):
+    tenant: str
+    name: str
+    credential_id: str
+    task_id: str
+    expires_at: int
+
+
+class Tickets:
+    """A ticket is a node's signature, so any node can check it. The gate still judges the download."""
+
+    def __init__(self, store: Store, key: PrivateKey, seconds: float) -> None:
+        self._store = store
+        self._key = key
+        self._seconds = seconds
+        self.public_url = ""
+        """Set once the port is bound."""
+
+    def url(self, reader: Caller, task_id: str, artifact_id: str) -> str:
+        """`reader` is the task's submitter or its agent."""
+        terms = _Terms(reader.tenant, reader.name, reader.credential_id, task_id, clock.after(self._seconds))
+        text = _encode(msgspec.json.encode(terms))
+        ticket = f"{self._key.key_id}~{text}~{_encode(self._key.sign(_signed(artifact_id, text)))}"
+        return f"{self.public_url}/v1/artifacts/{artifact_id}/content?ticket={ticket}"
+
+    async def proof(self, ticket: str, artifact_id: str) -> Proof:
+        claim = _TICKET.fullmatch(ticket)
+        key = await self._store.cached(CredentialRow, claim["key_id"]) if claim else None
+        if not (
+            claim
+            and key
+            and key.kind == "broker_key"
+            and load_public_key(key.public_key).verify(
+                _decode(claim["signature"]), _signed(artifact_id, claim["terms"])
+            )
+        ):
+            raise Unauthenticated("The ticket is not one that the broker gave for this artifact.")
+        check_usable(key)
+        terms = msgspec.json.decode(_decode(claim["terms"]), type=_Terms)
+        if terms.expires_at <= clock.now():
+            raise CredentialExpired("The ticket has expired. Read the task again for a new one.")
+        given = await self._store.cached(CredentialRow, terms.credential_id) if terms.credential_id else None
+        # A webhook may well outlast the token that made it.
+        if given and given.revoked_at:
+            check_usable(given)
+        return Proof(Caller(terms.tenant, terms.name, _TASK_ROLE, task_id=terms.task_id))
+
+
+def _signed(artifact_id: str, terms: str) -> bytes:
+    return f"waypost-artifact-ticket\n{artifact_id}\n{terms}".encode()
+
+
+def _encode(data: bytes) -> str:
+    return base64.urlsafe_b64encode(data).decode().rstrip("=")
+
+
+def _decode(text: str) -> bytes:
+    return base64.urlsafe_b64decode(text + "==")
