@@ -133,7 +133,7 @@ class Artifacts(_Section, frozen=True):
     s3: S3 | None = None
     max_bytes: _Count = 5 * 2**30
     part_ttl_seconds: _Seconds | None = None
-    """How long the content of a task's large part is kept. For good if unset."""
+    """How long the content of a task's large part is kept. As long as its task's if unset."""
     transfers_per_caller: _Count = 32
     idle_seconds: _Seconds = 60
     """How long a transfer may stand still."""

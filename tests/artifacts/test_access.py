@@ -9,6 +9,7 @@ import waypost
 from tests.artifacts.support import noise, prose, reads, reason
 from tests.flows.support import edge, node
 from tests.tasks.support import collect
+from tests.tenants.support import Tenancy
 from waypost import errors
 from waypost.v1 import artifacts_pb2 as pb
 
@@ -35,6 +36,16 @@ async def test_only_the_uploader_named_readers_and_overseers_read(depot):
     assert await reads(stranger, stored)
     await owner.update_artifact(stored.artifact_id, readers=[])
     assert not await reads(reader, stored)
+
+
+async def test_tenants_learn_nothing_of_each_other(depot):
+    ours = await depot.admin.upload_artifact(content := noise(), readers="*")
+    async with Tenancy(depot.broker) as other:
+        assert not await reads(other.admin, ours)
+        with pytest.raises(errors.NotFound):
+            await other.admin.submit_task(await other.agent(), [ours.artifact_id])
+        theirs = await other.admin.upload_artifact(content)
+        assert (await reads(depot.admin, theirs), len(depot.kept(content))) == (False, 2)
 
 
 async def test_a_list_is_paged_newest_first(depot):

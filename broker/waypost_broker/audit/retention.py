@@ -8,11 +8,20 @@ from msgspec.structs import replace
 from waypost.v1.approvals_pb2 import Approval
 from waypost.v1.errors_pb2 import Error
 from waypost_broker import clock, metrics, payloads
+from waypost_broker.artifacts import records
 from waypost_broker.audit.cases import approvals_of
 from waypost_broker.audit.history import EVENTS_AT_ONCE, erasure_subject
 from waypost_broker.gate.call import BROKER
 from waypost_broker.store.change import Change, Conflict
-from waypost_broker.store.rows import ApprovalRow, Checkpoint, ContextRow, EffectRow, Event, TaskRow
+from waypost_broker.store.rows import (
+    ApprovalRow,
+    ArtifactRow,
+    Checkpoint,
+    ContextRow,
+    EffectRow,
+    Event,
+    TaskRow,
+)
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.lineage import MAX_DEPTH
 from waypost_broker.tasks.machine import TERMINAL
@@ -105,6 +114,10 @@ class Retention:
         if task.business_key:
             notes = {"first": f"task-effect/{task.task_id}/", "before": f"task-effect/{task.task_id}0"}
             await self._store.execute("erase_effect_notes", tenant=task.tenant, **notes)
+        for part in await self._store.rows(
+            ArtifactRow, "spent_parts", tenant=task.tenant, task_id=task.task_id
+        ):
+            change.extend(records.recorded(replace(part, expires_at=clock.now()), "settings", BROKER))
         if task.context_id and (context := await self._spent_context(task, ended_before)):
             change.rows.append(replace(context, revision=context.revision + 1, expires_at=clock.now()))
         with contextlib.suppress(Conflict):

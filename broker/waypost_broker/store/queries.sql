@@ -498,6 +498,16 @@ AND (owner = :viewer OR replace(replace(readers, :quoted_viewer, ''), '"*"', '')
 AND ((task_id = :for_task AND owner = :name) OR EXISTS (SELECT 1 FROM handed WHERE handed_id = artifact_id))
 ORDER BY artifact_id DESC LIMIT :limit
 
+-- name: spent_parts
+-- The large parts that an erased task refers to, and no task that still has its content.
+SELECT {artifacts} FROM artifact_links CROSS JOIN artifacts
+WHERE artifact_links.tenant = :tenant AND artifact_links.task_id = :task_id
+AND artifacts.tenant = artifact_links.tenant AND artifacts.artifact_id = artifact_links.artifact_id
+AND use = 2 AND deleted = 0 AND NOT EXISTS (
+    SELECT 1 FROM artifact_links AS other JOIN tasks USING (tenant, task_id)
+    WHERE other.tenant = artifacts.tenant AND other.artifact_id = artifacts.artifact_id AND tasks.erased = 0
+)
+
 -- name: expired_artifacts
 SELECT {artifacts} FROM artifacts WHERE expires_at > 0 AND expires_at <= :now ORDER BY expires_at LIMIT :limit
 
