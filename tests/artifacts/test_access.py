@@ -46,6 +46,7 @@ async def test_tenants_learn_nothing_of_each_other(depot):
             await other.admin.submit_task(await other.agent(), [ours.artifact_id])
         theirs = await other.admin.upload_artifact(content)
         assert (await reads(depot.admin, theirs), len(depot.kept(content))) == (False, 2)
+    await depot.admin.delete_artifact(ours.artifact_id)
 
 
 async def test_a_list_is_paged_newest_first(depot):
