@@ -20,6 +20,7 @@ from waypost_broker.a2a.cards import Cards, public_addresses
 from waypost_broker.agents.access import AccessService
 from waypost_broker.agents.bootstrap import prepare_credentials
 from waypost_broker.agents.cards import CardReader
+from waypost_broker.agents.certificates import Certificates
 from waypost_broker.agents.credentials import CredentialService
 from waypost_broker.agents.presence import AgentPresence
 from waypost_broker.agents.registry import AgentService
@@ -46,6 +47,7 @@ from waypost_broker.edges.a2a.http import http_routes
 from waypost_broker.edges.a2a.service import A2AService
 from waypost_broker.edges.grpc.server import GrpcServer
 from waypost_broker.edges.grpc.session import Session
+from waypost_broker.edges.oauth.routes import oauth_routes
 from waypost_broker.edges.rest.app import create_app
 from waypost_broker.edges.rest.callbacks import callback_route
 from waypost_broker.edges.rest.server import HttpServer
@@ -67,9 +69,14 @@ from waypost_broker.flows.steering import Steering
 from waypost_broker.flows.versions import Versions
 from waypost_broker.gate.freezes import Freezes
 from waypost_broker.gate.gate import Gate
+from waypost_broker.gate.identity import Authenticator
 from waypost_broker.gate.intents import Intents
 from waypost_broker.gate.tethers import Tethers
 from waypost_broker.hub import Hub
+from waypost_broker.jwts.issuer import Issuer
+from waypost_broker.jwts.providers import Providers
+from waypost_broker.jwts.service import TokenService
+from waypost_broker.jwts.verifier import Verifier
 from waypost_broker.logs import configure_logging
 from waypost_broker.outbound.a2a.callbacks import Callbacks
 from waypost_broker.outbound.loading import LazyHttpClient
@@ -178,8 +185,10 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         http_client = LazyHttpClient(broker_key)
         stack.push_async_callback(http_client.close)
         callbacks = Callbacks(store, broker_key, config.server.public_url)
+        issuer, providers = Issuer(broker_key, config.identity), Providers(config.identity, http_client)
+        stack.push_async_callback(providers.close)
         remote_agents = RemoteAgents(
-            store, ledger, dispatcher, reports, http_client, callbacks, keyring, config
+            store, ledger, dispatcher, reports, http_client, callbacks, keyring, issuer, config
         )
         stack.push_async_callback(remote_agents.close)
         presence = AgentPresence(store, remote_agents.is_failing)
@@ -219,6 +228,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             Screening(store, schemas),
             AgentService(store, schemas, presence.active, CardReader(http_client, config), keyring, config),
             CredentialService(store),
+            TokenService(store, issuer),
             UserService(store, config),
             SecretService(store, secrets, keyring, config.secrets.lease_seconds),
             rotation,
@@ -248,19 +258,24 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             AuditSearch(store),
             CaseExport(store, notary),
         ]
-        gate = Gate(store, config, intents, freezes, keyring, services)
-        new_crew = functools.partial(Crew, store, dispatcher, presence)
+        certified = Certificates(store, config.server.tls).credential
+        authenticator = Authenticator(store, config, issuer, Verifier(store, providers), certified)
+        gate = Gate(store, config, authenticator, intents, freezes, keyring, services)
+        new_crew = functools.partial(Crew, store, dispatcher, presence, issuer)
         new_session = functools.partial(Session, gate, tethers, new_crew, config)
         cards = Cards(store, schemas, broker_key, config)
         a2a = A2AService(gate, cards)
         grpc_server = GrpcServer(gate, new_session, grpc_services(a2a, config.a2a.default_agent), config)
-        grpc_port = grpc_server.bind(host)
+        grpc_ports = grpc_server.bind(host)
         scheme = "https" if config.server.tls else "http"
-        bound = {"http": f"{scheme}://{host}:{listener.getsockname()[1]}", "grpc": f"{host}:{grpc_port}"}
-        cards.addresses = public_addresses(config.server, bound["http"], grpc_port)
+        bound = {"http": f"{scheme}://{host}:{listener.getsockname()[1]}"}
+        bound |= {name: f"{host}:{port}" for name, port in grpc_ports.items()}
+        cards.addresses = public_addresses(config.server, bound["http"], grpc_ports["grpc"])
+        issuer.url = cards.addresses.url
+        oauth = oauth_routes(gate, issuer.url, config)
         probes = _Probes(store, grpc_server)
         http_app = create_app(
-            gate, config, probes, [callback_route(gate, callbacks), *http_routes(a2a, config)]
+            gate, config, probes, [callback_route(gate, callbacks), *oauth, *http_routes(a2a, config)]
         )
         http_server = HttpServer(http_app, listener, config.server.tls, config.server.shutdown_seconds)
         await http_server.start()

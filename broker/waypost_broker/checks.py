@@ -12,7 +12,8 @@ MAX_NAMES = 100
 MAX_TTL_SECONDS = 100 * 365 * 86400
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
-_PRINCIPAL = re.compile(rf"{_NAME.pattern}|user:[A-Za-z0-9][A-Za-z0-9_.@-]{{0,127}}")
+_OUTSIDE_USER = r"user:[a-z0-9][a-z0-9_-]{0,31}:[a-z0-9_.@%-]{1,765}"
+_PRINCIPAL = re.compile(rf"{_NAME.pattern}|user:[A-Za-z0-9][A-Za-z0-9_.@-]{{0,127}}|{_OUTSIDE_USER}")
 
 
 def quoted(value: str) -> str:

@@ -19,6 +19,13 @@ class _Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class Tls(_Section, frozen=True):
     cert_file: str
     key_file: str
+    client_ca_file: str = ""
+    """The authorities whose client certificates identify agents. None is asked for if unset."""
+    require_client_cert: bool = True
+    """If not, HTTP takes connections with or without one, and gRPC takes them on `mtls_grpc_port`."""
+    mtls_grpc_port: _Port = 50052
+    client_uri_prefix: Annotated[str, Meta(min_length=1)] = "waypost://"
+    """In a certificate's URI, it comes before AGENT or TENANT/AGENT."""
 
 
 class Server(_Section, frozen=True):
@@ -39,6 +46,43 @@ class Server(_Section, frozen=True):
     node_lease_seconds: _Seconds = 5
     """How long after a broker dies its tasks go to other workers."""
     shutdown_seconds: _Seconds = 5
+
+
+class Group(_Section, frozen=True):
+    roles: tuple[Literal["admin", "author", "approver", "auditor", "agent"], ...] = ()
+    grants: tuple[str, ...] = ()
+
+
+class Provider(_Section, frozen=True):
+    issuer: str
+    audience: tuple[str, ...]
+    """A token must name one of these."""
+    jwks_url: str = ""
+    """Found by OpenID Connect discovery if unset."""
+    tenant: str = "default"
+    required_claims: dict[str, str] = field(default_factory=dict)
+    user_claim: str = "sub"
+    groups_claim: str = "groups"
+    scopes_claim: str = "scope"
+    """It limits the scopes that grants give. With no name, they alone decide."""
+    local_names: bool = False
+    """Whether its people are the ones who have the same names in local accounts."""
+    groups: dict[str, Group] = field(default_factory=dict)
+    """What the members of each get. "*" is everyone."""
+    agents: dict[str, str] = field(default_factory=dict)
+    """The agent type of each `sub` that is not a person."""
+
+
+class Identity(_Section, frozen=True):
+    task_token_seconds: Annotated[int, Meta(ge=1, le=3600)] = 300
+    access_token_seconds: Annotated[int, Meta(ge=1, le=86400)] = 900
+    providers: dict[str, Provider] = field(default_factory=dict)
+    keys_refresh_seconds: _Seconds = 300
+    """A provider's keys are fetched again once they are this old."""
+    keys_retry_seconds: _Seconds = 10
+    """The least time between two fetches from one provider."""
+    keys_max_age_seconds: _Seconds = 86400
+    """How long its keys are trusted while it is down."""
 
 
 class Sqlite(_Section, frozen=True):
@@ -195,6 +239,7 @@ _BUILT_IN_INTENTS = {
 
 class Config(_Section, frozen=True):
     server: Server = Server()
+    identity: Identity = field(default_factory=Identity)
     storage: Storage = Storage()
     logging: Logging = Logging()
     limits: Limits = Limits()

@@ -91,5 +91,12 @@ LOG_CHECKPOINT_REFUSALS = Counter(
     "waypost_log_checkpoint_refusals", "Times that a damaged log was left unsigned.", registry=REGISTRY
 )
 TASKS_ERASED = Counter("waypost_tasks_erased", "Tasks whose content retention erased.", registry=REGISTRY)
+TOKENS_SIGNED = Counter("waypost_tokens_signed", "JWTs that this node made.", ["kind"], registry=REGISTRY)
+KEY_FETCHES = Counter(
+    "waypost_provider_key_fetches",
+    "Fetches of an identity provider's keys.",
+    ["provider", "outcome"],
+    registry=REGISTRY,
+)
 SESSIONS = Gauge("waypost_sessions", "Open sessions.", registry=REGISTRY)
 WATCHERS = Gauge("waypost_watchers", "Open watches, and calls that wait for a task.", registry=REGISTRY)

@@ -12,6 +12,7 @@ import msgspec
 from waypost.errors import InvalidRequest
 from waypost_broker.config import Config
 from waypost_broker.documents import parse_document
+from waypost_broker.jwts.providers import check_providers
 from waypost_broker.webhooks.changes import header_value, notice_webhook
 from waypost_broker.webhooks.destinations import Destinations
 
@@ -28,8 +29,11 @@ _SHORT_NAMES: dict[str, _Key] = {
     "data_dir": ("storage", "data_dir"),
     "database_url": ("storage", "database_url"),
 }
-_NAMES_WITHOUT_A_KEY = ("config", "address", "token", "key_file", "ca_file")
-_PATH_KEYS = ("data_dir", "path", "cert_file", "key_file")
+_NAMES_WITHOUT_A_KEY = (
+    *("config", "address", "token", "key_file", "ca_file"),
+    *("client_id", "client_secret", "tls_cert_file", "tls_key_file"),
+)
+_PATH_KEYS = ("data_dir", "path", "cert_file", "key_file", "client_ca_file")
 _SYNONYMS = {"postgresql": "postgres", "warn": "warning"}
 _NO_CONTENT = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|#[^\r\n]*+|---|\.\.\.)*+")
 
@@ -128,6 +132,7 @@ def _check_whole(config: Config) -> None:
         raise InvalidRequest("server.public_url must read http(s)://HOST[:PORT][/PREFIX].")
     if (public := config.server.public_grpc_address) and not _HOST_AND_PORT.fullmatch(public):
         raise InvalidRequest("server.public_grpc_address must read HOST:PORT.")
+    check_providers(config)
     Destinations.of(config.webhooks)
     if url := config.approvals.notify_url:
         notice_webhook(url, "approvals.notify_url", config.webhooks)
@@ -169,7 +174,8 @@ def _section(given: Any, kind: Any, key: _Key, source: str) -> _Layer:
         raise _bad_value(key, source, "expected a section of `key: value` lines")
     if get_origin(kind) is dict:
         entry = get_args(kind)[1]
-        return {name: _section(value, entry, (*key, name), source) for name, value in given.items()}
+        read = _section if _is_section(entry) else _value
+        return {name: read(value, entry, (*key, name), source) for name, value in given.items()}
     members = _members(kind)
     layer: _Layer = {}
     for name, value in given.items():

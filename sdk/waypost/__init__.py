@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from waypost._version import __version__
 
 __all__ = [
+    "AccessToken",
     "Agent",
     "AgentInfo",
     "Approval",
@@ -41,6 +42,7 @@ __all__ = [
     "LogVerification",
     "MasterKey",
     "Message",
+    "NewOauthClient",
     "NewToken",
     "NodeTrace",
     "Part",
@@ -110,6 +112,7 @@ if TYPE_CHECKING:
     )
     from waypost._outcomes import AuthRequired, InputRequired, PermanentFailure, Reject, Reply
     from waypost._records import (
+        AccessToken,
         AgentInfo,
         AuditEvent,
         AuditRecord,
@@ -126,6 +129,7 @@ if TYPE_CHECKING:
         Intent,
         LogVerification,
         MasterKey,
+        NewOauthClient,
         NewToken,
         Quotas,
         Schema,

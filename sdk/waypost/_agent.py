@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 from waypost._attempt import AsyncHandler, as_async
 from waypost._client import Client
+from waypost._login import TokenSource
 from waypost._records import Skill
 from waypost._registry_calls import RegistryCalls
 from waypost._session import Session
@@ -42,16 +43,33 @@ class Agent:
         grace_seconds: float = 20,
         address: str | None = None,
         key: PrivateKey | str | os.PathLike[str] | None = None,
-        token: str | None = None,
+        token: str | TokenSource | None = None,
+        client_id: str | None = None,
+        client_secret: str | None = None,
+        scopes: Sequence[str] | None = None,
         tls: bool = False,
         ca_file: str | os.PathLike[str] | None = None,
+        tls_cert_file: str | os.PathLike[str] | None = None,
+        tls_key_file: str | os.PathLike[str] | None = None,
         timeout: float = 30,
     ) -> None:
         if concurrency < 1:
             raise ValueError("concurrency must be at least 1")
         self.agent_type = agent_type
         key = key or os.environ.get("WAYPOST_KEY_FILE") or None
-        self.client = Client(address, key=key, token=token, tls=tls, ca_file=ca_file, timeout=timeout)
+        self.client = Client(
+            address,
+            key=key,
+            token=token,
+            client_id=client_id,
+            client_secret=client_secret,
+            scopes=scopes,
+            tls=tls,
+            ca_file=ca_file,
+            tls_cert_file=tls_cert_file,
+            tls_key_file=tls_key_file,
+            timeout=timeout,
+        )
         """Calls the broker as this agent, on the agent's loop and connection."""
         self._target = self.client._session.target
         self._registration: dict[str, Any] = {
@@ -152,7 +170,7 @@ class Agent:
             try:
                 await self.client.get_caller()
             except Unauthenticated as unknown_key:
-                if not self._target.token and isinstance(refusal, Unauthenticated):
+                if not self._target.has_keyless_credential and isinstance(refusal, Unauthenticated):
                     unknown_key.add_note("Register the key, or give the agent an enrolment token as well.")
                     raise unknown_key from None
                 raise refusal from None

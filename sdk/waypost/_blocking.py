@@ -4,10 +4,11 @@ import asyncio
 import functools
 import os
 import threading
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Sequence
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from waypost._client import Client
+from waypost._login import TokenSource
 from waypost._records import ContextWrite
 from waypost.keys import PrivateKey
 
@@ -68,12 +69,29 @@ class BlockingClient:
         address: str | None = None,
         *,
         key: PrivateKey | str | os.PathLike[str] | None = None,
-        token: str | None = None,
+        token: str | TokenSource | None = None,
+        client_id: str | None = None,
+        client_secret: str | None = None,
+        scopes: Sequence[str] | None = None,
         tls: bool = False,
         ca_file: str | os.PathLike[str] | None = None,
+        tls_cert_file: str | os.PathLike[str] | None = None,
+        tls_key_file: str | os.PathLike[str] | None = None,
         timeout: float = 30,
     ) -> None:
-        self._client = Client(address, key=key, token=token, tls=tls, ca_file=ca_file, timeout=timeout)
+        self._client = Client(
+            address,
+            key=key,
+            token=token,
+            client_id=client_id,
+            client_secret=client_secret,
+            scopes=scopes,
+            tls=tls,
+            ca_file=ca_file,
+            tls_cert_file=tls_cert_file,
+            tls_key_file=tls_key_file,
+            timeout=timeout,
+        )
         with _starting:
             self._loop = _background_loop()
 
@@ -127,6 +145,8 @@ class BlockingClient:
     search_skills = _blocking(Client.search_skills)
     add_key = _blocking(Client.add_key)
     create_token = _blocking(Client.create_token)
+    create_task_token = _blocking(Client.create_task_token)
+    create_oauth_client = _blocking(Client.create_oauth_client)
     revoke_credential = _blocking(Client.revoke_credential)
     list_credentials = _iterating(Client.list_credentials)
     save_user = _blocking(Client.save_user)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
@@ -10,10 +11,13 @@ from typing import Any
 import grpc
 
 from waypost import _refusals
+from waypost._login import Login
 from waypost.errors import Unavailable
 from waypost.keys import PrivateKey
 from waypost.signing import frame_payload
 from waypost.v1.session_pb2 import BrokerFrame, ClientBatch, ClientFrame, Hello, Welcome
+
+MIN_RENEWAL_SECONDS = 0.25
 
 _HANDSHAKE_SECONDS = 10
 _FRAMES_AHEAD = 2
@@ -34,6 +38,13 @@ class Target:
     tls: grpc.ChannelCredentials | None
     key: PrivateKey | None
     token: str = field(repr=False)
+    login: Login | None = None
+    """Gives tokens in place of `token`."""
+    has_certificate: bool = False
+
+    @property
+    def has_keyless_credential(self) -> bool:
+        return bool(self.token or self.login or self.has_certificate)
 
 
 class Connection:
@@ -41,11 +52,14 @@ class Connection:
         self._stream: grpc.aio.StreamStreamCall[Any, BrokerFrame] = channel.stream_stream(
             "/waypost.v1.SessionService/Session", ClientFrame.SerializeToString, BrokerFrame.FromString
         )()
+        self.channel = channel
         self._key = key
         self._frames_sent = self._frames_read = 0
         self._caught_up = asyncio.Event()
         self.welcome = Welcome()
         self.last_sent = self.last_heard = time.monotonic()
+        self.expires_at = self.renew_at = math.inf
+        """Of the session's token, if it is a JWT."""
 
     async def keep_pace(self) -> None:
         """A frame costs the broker far more than a call in it, so a busy broker is sent fuller ones."""
@@ -83,6 +97,9 @@ class Connection:
         self.last_heard, self._frames_read = time.monotonic(), frame.frames_read
         if self._frames_sent - self._frames_read < _FRAMES_AHEAD:
             self._caught_up.set()
+        if seconds := frame.token_seconds:
+            self.expires_at = self.last_heard + seconds
+            self.renew_at = self.last_heard + max(seconds / 2, MIN_RENEWAL_SECONDS)
         return frame
 
 
@@ -95,8 +112,11 @@ async def connect(target: Target) -> AsyncIterator[Connection]:
         else grpc.aio.secure_channel(target.address, target.tls, _CHANNEL_OPTIONS)
     )
     async with channel:
+        if target.key:
+            hello = Hello(key_id=target.key.key_id)
+        else:
+            hello = Hello(token=await target.login(channel) if target.login else target.token)
         connection = Connection(channel, target.key)
-        hello = Hello(key_id=target.key.key_id) if target.key else Hello(token=target.token)
         try:
             async with asyncio.timeout(_HANDSHAKE_SECONDS):
                 connection.welcome = (await connection.receive()).welcome

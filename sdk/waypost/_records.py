@@ -182,7 +182,9 @@ class Credential:
     """A key or token, without any secret."""
 
     credential_id: str
-    kind: Literal["key", "agent-token", "admin-token", "user-token", "enrolment-token"]
+    kind: Literal[
+        "key", "agent-token", "admin-token", "user-token", "enrolment-token", "oauth-client", "certificate"
+    ]
     principal: str
     public_key: str
     created_at: datetime
@@ -199,6 +201,24 @@ class NewToken:
 
 
 @dataclass(frozen=True, slots=True)
+class AccessToken:
+    """A short-lived JWT that the broker has signed."""
+
+    token: str = field(repr=False)
+    expires_at: datetime
+    scopes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class NewOauthClient:
+    """An OAuth client's record and its secret, which the broker shows only once."""
+
+    credential: Credential
+    client_id: str
+    client_secret: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Caller:
     """Who the broker takes a client for."""
 
@@ -208,6 +228,7 @@ class Caller:
     grants: tuple[str, ...]
     credential_id: str
     scopes: tuple[str, ...]
+    task_id: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,9 +4,19 @@ from collections.abc import AsyncGenerator, Sequence
 from typing import Any, Literal
 
 from waypost import _json
-from waypost._calls import Calls, Rpc, emptied, names
+from waypost._calls import Calls, Rpc, emptied, names, scope_text
 from waypost._reading import enum_number, read
-from waypost._records import AgentInfo, Caller, Credential, Intent, NewToken, Skill, User
+from waypost._records import (
+    AccessToken,
+    AgentInfo,
+    Caller,
+    Credential,
+    Intent,
+    NewOauthClient,
+    NewToken,
+    Skill,
+    User,
+)
 from waypost.keys import PublicKey, load_public_key
 from waypost.v1 import agents_pb2, intents_pb2, users_pb2
 from waypost.v1 import credentials_pb2 as pb
@@ -16,6 +26,8 @@ _GET_AGENT = Rpc(agents_pb2.DESCRIPTOR, "GetAgent", agents_pb2.Agent)
 _LIST_AGENTS = Rpc(agents_pb2.DESCRIPTOR, "ListAgents", agents_pb2.ListAgentsResponse)
 _ADD_KEY = Rpc(pb.DESCRIPTOR, "AddKey", pb.Credential)
 _CREATE_TOKEN = Rpc(pb.DESCRIPTOR, "CreateToken", pb.CreateTokenResponse)
+_CREATE_TASK_TOKEN = Rpc(pb.DESCRIPTOR, "CreateTaskToken", pb.AccessToken)
+_CREATE_CLIENT = Rpc(pb.DESCRIPTOR, "CreateOauthClient", pb.CreateOauthClientResponse)
 _REVOKE = Rpc(pb.DESCRIPTOR, "RevokeCredential", pb.Credential)
 _LIST_CREDENTIALS = Rpc(pb.DESCRIPTOR, "ListCredentials", pb.ListCredentialsResponse)
 _SAVE_USER = Rpc(users_pb2.DESCRIPTOR, "SaveUser", users_pb2.User)
@@ -140,6 +152,22 @@ class RegistryCalls(Calls):
                 return created
             # The only reply that held the secret was lost, so nobody can use this token.
             await self.revoke_credential(created.credential.credential_id)
+
+    async def create_task_token(
+        self, task_id: str, attempt: int = 0, *, scopes: Sequence[str] | None = None
+    ) -> AccessToken:
+        """A fresh or narrower token for the attempt that holds a task. With a task's token, it is its own."""
+        request = pb.CreateTaskTokenRequest(task_id=task_id, attempt=attempt, scope=scope_text(scopes))
+        return read(AccessToken, await self._call(_CREATE_TASK_TOKEN, request))
+
+    async def create_oauth_client(self, agent_type: str, *, ttl_seconds: float = 0) -> NewOauthClient:
+        """Make an id and a secret with which an agent gets access tokens."""
+        while True:
+            request = pb.CreateOauthClientRequest(agent_type=agent_type, ttl_seconds=ttl_seconds)
+            created = read(NewOauthClient, await self._call(_CREATE_CLIENT, request))
+            if created.client_secret:
+                return created
+            await self.revoke_credential(created.client_id)
 
     async def revoke_credential(self, credential_id: str, *, idempotency_key: str = "") -> Credential:
         """End a key or token for good, and cut the sessions that use it."""

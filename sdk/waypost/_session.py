@@ -3,15 +3,17 @@
 import asyncio
 import copy
 import logging
+import math
 import time
 from collections import deque
 from typing import Protocol
 
 from waypost import _refusals
 from waypost._backoff import backoff_seconds
-from waypost._connection import Connection, Target, connect
+from waypost._connection import MIN_RENEWAL_SECONDS, Connection, Target, connect
+from waypost._login import Login
 from waypost._pending import COMPLETE, INTERRUPTED, Feed, Pending
-from waypost.errors import TooLarge, Unavailable, WaypostError
+from waypost.errors import CredentialExpired, TooLarge, Unavailable, WaypostError
 from waypost.v1.session_pb2 import ClientBatch, Delivery, Recall, SessionReply, Welcome, WorkerUpdate
 
 log = logging.getLogger("waypost")
@@ -137,14 +139,18 @@ class Session:
         self._wake_writer.set()
         writer = asyncio.create_task(self._write(connection))
         sides = [writer, *(asyncio.create_task(side(connection)) for side in (self._read, self._keep_alive))]
+        if self.target.login and connection.expires_at < math.inf:
+            sides.append(asyncio.create_task(self._renew(connection, self.target.login)))
         try:
             if self._worker is not None:
                 self._worker.connected()
             await asyncio.gather(*sides)
-        except WaypostError:
+        except WaypostError as error:
             # gRPC may report the stream's end before the hang-up that caused it.
             if self._closed:
                 await writer
+            if self._is_cured_by_login(error):
+                raise Unavailable("the token expired before it could be renewed") from None
             raise
         finally:
             for side in sides:
@@ -234,7 +240,7 @@ class Session:
             call.finish(reply.response if call.feed is None else COMPLETE)
             return
         error = _refusals.from_message(reply.error)
-        passing = isinstance(error, Unavailable)
+        passing = isinstance(error, Unavailable) or self._is_cured_by_login(error)
         if passing and call.feed is None:
             call.retry_at = time.monotonic() + backoff_seconds(call.failures)
             call.failures += 1
@@ -260,6 +266,24 @@ class Session:
                 )
             if now - connection.last_sent > heartbeat / 2:
                 self._send_frame()
+
+    async def _renew(self, connection: Connection, login: Login) -> None:
+        """Halfway through what the token has left, so that a failure leaves time for more tries."""
+        while True:
+            while (seconds := connection.renew_at - time.monotonic()) > 0:
+                await asyncio.sleep(seconds)
+            try:
+                token = await login(connection.channel)
+            except WaypostError as error:
+                log.warning("the token was not renewed: %s", error)
+            else:
+                self._next_batch.renewal = token
+                self._send_frame()
+            now = time.monotonic()
+            connection.renew_at = now + max((connection.expires_at - now) / 2, MIN_RENEWAL_SECONDS)
+
+    def _is_cured_by_login(self, error: WaypostError) -> bool:
+        return isinstance(error, CredentialExpired) and bool(self.target.login) and not self.target.key
 
     async def _sweep_forever(self) -> None:
         while True:

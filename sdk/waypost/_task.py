@@ -1,7 +1,7 @@
 """What a handler is given: the task's facts, and the means to report on it."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from datetime import UTC, datetime
 from functools import wraps
 from typing import Any, Concatenate, NoReturn, ParamSpec, TypeVar
@@ -53,6 +53,8 @@ class _Facts:
         """The person that the work at the top of its chain was started by, as "user:NAME"."""
         self.scopes: tuple[str, ...] = tuple(delivery.scopes)
         """What it may do in that person's name. "*" is every scope."""
+        self.token: str = delivery.task_token
+        """A short-lived JWT that acts for this attempt. Empty if the task has no end user and no scopes."""
 
     @property
     def deadline(self) -> datetime:
@@ -154,6 +156,10 @@ class Task(_Facts):
         await asyncio.sleep(0)
         raise LeaseLost(f"the task waits for {task_id}, and its handler will run again")
 
+    async def new_token(self, scopes: Sequence[str] | None = None) -> str:
+        """A fresh token for this attempt, with fewer scopes if they are given. Any task can have one."""
+        return (await self.client.create_task_token(self.task_id, self.attempt, scopes=scopes)).token
+
     async def save_checkpoint(self, value: Any) -> None:
         """Save a JSON value, which the next attempt gets as `checkpoint`."""
         await self._lease.report(checkpoint=await self.client._document(value))
@@ -185,4 +191,5 @@ class BlockingTask(_Facts):
     call_tool = _blocking(Task.call_tool)
     wait_for = _blocking(Task.wait_for)
     report_tokens = _blocking(Task.report_tokens)
+    new_token = _blocking(Task.new_token)
     save_checkpoint = _blocking(Task.save_checkpoint)

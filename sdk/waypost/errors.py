@@ -90,7 +90,7 @@ class Replayed(Unauthenticated):
 
 
 class CredentialRevoked(Unauthenticated):
-    """The key or token was revoked, or the enrolment token was used."""
+    """The credential was revoked, the enrolment token was used, or the task token's attempt is over."""
 
     reason = "CREDENTIAL_REVOKED"
 

@@ -51,6 +51,8 @@ class Broker:
         self.grpc_port = grpc_port
         self.address = ""
         """The gRPC address, once started."""
+        self.mtls_address = ""
+        """The gRPC address for client certificates, if they are optional."""
         self.url = ""
         """The HTTP base URL, once started."""
 
@@ -81,6 +83,7 @@ class Broker:
             self.kill()
             raise
         self.url, self.address = ready["http"], ready["grpc"]
+        self.mtls_address = ready.get("grpc_mtls", "")
         self.port, self.grpc_port = (int(place.rpartition(":")[2]) for place in (self.url, self.address))
 
     def stop(self) -> None:
@@ -104,7 +107,7 @@ class Broker:
         self.start()
 
     def client(self, **options: Any) -> Client:
-        """An administrator's client, unless the options give another `key` or `token`."""
+        """An administrator's client, unless the options give another credential."""
         return Client(**self._connection(options))
 
     def blocking_client(self, **options: Any) -> BlockingClient:
@@ -133,7 +136,8 @@ class Broker:
             self._scratch.cleanup()
 
     def _connection(self, options: dict[str, Any]) -> dict[str, Any]:
-        return {"address": self.address, "token": self.admin_token} | options
+        is_admin = options.keys().isdisjoint(("client_id", "tls_cert_file"))
+        return {"address": self.address, "token": self.admin_token if is_admin else ""} | options
 
     def _command(self) -> list[str]:
         command = [sys.executable, "-m", "waypost_broker", "serve", "--data-dir", str(self.data_dir)]

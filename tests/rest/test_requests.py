@@ -200,7 +200,9 @@ def test_only_the_probes_are_open(guarded):
     for path in ("/healthz", "/readyz", "/metrics", "/openapi.json"):
         reply = guarded.get(path, headers={"Host": "broker.example.test"})
         assert (reply.status_code, len(reply.headers["X-Trace-ID"])) == (200, 32)
-    for binding in (binding for binding in BINDINGS if binding.path != "/v1/sign-in"):
+    for binding in (
+        binding for binding in BINDINGS if binding.path not in ("/v1/sign-in", "/v1/access-tokens")
+    ):
         reply = guarded.request(
             binding.verb, f"{binding.path}?what=1", content=b"{", headers={"X-Dev-User": "a"}
         )

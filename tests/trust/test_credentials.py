@@ -47,7 +47,7 @@ def certificate(first_day, last_day):
 
 def test_every_rpc_needs_a_credential_and_its_role(wire, agent):
     enrolment = token(wire, "ENROLMENT")
-    for name in set(RPCS) - {"SignIn"}:
+    for name in set(RPCS) - {"SignIn", "CreateAccessToken"}:
         assert outcome(wire.send, name, b"", []) == "UNAUTHENTICATED"
         assert outcome(wire.send, name, b"", bearer("wpt_unknown")) == "UNAUTHENTICATED"
         assert outcome(wire.call, name, generate_key()) == "UNAUTHENTICATED"

@@ -13,7 +13,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 
 from waypost.keys import PrivateKey
 from waypost_broker import clock, payloads
-from waypost_broker.a2a import extension
+from waypost_broker.a2a import extension, security
 from waypost_broker.agents import keys, skills
 from waypost_broker.agents.registry import find_agent
 from waypost_broker.cache import BoundedCache
@@ -27,7 +27,6 @@ KEYS_PATH = "/.well-known/jwks.json"
 
 _EVERY_INTERFACE = re.compile(r"(?<=//)(0\.0\.0\.0|\[::\])")
 _JSON, _TEXT = "application/json", "text/plain"
-_BEARER = {"scheme": "Bearer", "description": "A token from an administrator: `waypost tokens create`."}
 
 
 class PublicAddresses(NamedTuple):
@@ -65,7 +64,7 @@ class Cards:
         place = (agent.tenant, agent.agent_type, agent.revision, for_legacy)
         if not (encoded := self._public.get(place)):
             card = MessageToDict(self._card(agent, {}))
-            forms = [_with_legacy_fields(card), card] if for_legacy else [card]
+            forms = [_with_legacy_fields(card, self._schemes(agent)), card] if for_legacy else [card]
             encoded = payloads.encode({**forms[0], "signatures": await self._signatures(*forms)})
             self._public.put(place, encoded, len(encoded))
         return encoded
@@ -109,10 +108,11 @@ class Cards:
             ),
             default_input_modes=agent.input_modes or ([_JSON] if agent.supported_schemas else [_TEXT, _JSON]),
             default_output_modes=agent.output_modes or ([_JSON] if agent.output_schema else [_TEXT, _JSON]),
-            security_schemes={"bearer": ParseDict({"httpAuthSecurityScheme": _BEARER}, a2a.SecurityScheme())},
         )
-        if not self._config.server.dev:
-            card.security_requirements.add().schemes["bearer"].list.append("agent")
+        for name, scheme in self._schemes(agent).items():
+            ParseDict(scheme.current, card.security_schemes[name])
+            if not self._config.server.dev:
+                card.security_requirements.add().schemes[name].list.append(scheme.needs)
         for skill in skills.offered(agent):
             card.skills.add(
                 id=skill.skill_id,
@@ -136,6 +136,9 @@ class Cards:
         handoff.params.update({name: term for name, term in terms.items() if term})
         return card
 
+    def _schemes(self, agent: AgentRow) -> dict[str, security.Scheme]:
+        return security.schemes(self._config, self.addresses.url, agent.tenant)
+
     def _interfaces(self, agent: AgentRow) -> list[a2a.AgentInterface]:
         url, grpc = f"{self.addresses.url}/a2a/{agent.agent_type}", self.addresses.grpc
         listed = [
@@ -154,12 +157,13 @@ class Cards:
         ]
 
 
-def _with_legacy_fields(card: dict[str, Any]) -> dict[str, Any]:
+def _with_legacy_fields(card: dict[str, Any], schemes: dict[str, security.Scheme]) -> dict[str, Any]:
     interfaces = [
         {"url": interface["url"], "transport": interface["protocolBinding"]}
         for interface in card["supportedInterfaces"]
         if interface["protocolVersion"] == "0.3"
     ]
+    required = [{name: [scheme.needs]} for name, scheme in schemes.items()]
     return {
         **card,
         "protocolVersion": "0.3.0",
@@ -167,8 +171,8 @@ def _with_legacy_fields(card: dict[str, Any]) -> dict[str, Any]:
         "preferredTransport": interfaces[0]["transport"],
         "additionalInterfaces": interfaces,
         "supportsAuthenticatedExtendedCard": True,
-        "securitySchemes": {"bearer": {**card["securitySchemes"]["bearer"], "type": "http", **_BEARER}},
-        **({"security": [{"bearer": ["agent"]}]} if "securityRequirements" in card else {}),
+        "securitySchemes": {name: scheme.both for name, scheme in schemes.items()},
+        **({"security": required} if "securityRequirements" in card else {}),
     }
 
 

@@ -25,6 +25,7 @@ class Terms(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     deadline_seconds: float = 0
     max_attempts: Annotated[int, Meta(ge=0, le=100)] = 0
     parent_task_id: str = ""
+    scope: str | None = None
     token_budget: Annotated[int, Meta(ge=0, le=2**53)] = 0
 
 

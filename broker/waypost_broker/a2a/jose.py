@@ -5,7 +5,7 @@ from typing import Any
 import rfc8785
 from joserfc import jwk, jws
 
-from waypost.keys import PrivateKey, load_public_key
+from waypost.keys import PrivateKey, PublicKey, load_public_key
 
 _KINDS: dict[str, tuple[str, Any]] = {
     "ecdsa-p256-sha256": ("ES256", jwk.ECKey),
@@ -14,8 +14,13 @@ _KINDS: dict[str, tuple[str, Any]] = {
 }
 
 
+def key_kind(key: PublicKey) -> tuple[str, Any]:
+    """Its JOSE algorithm, and the library's class for it."""
+    return _KINDS[key.algorithm]
+
+
 def sign(card: dict[str, Any], key: PrivateKey, keys_url: str) -> dict[str, str]:
-    algorithm, key_type = _KINDS[key.public_key.algorithm]
+    algorithm, key_type = key_kind(key.public_key)
     header = {"alg": algorithm, "typ": "JOSE", "kid": key.key_id, "jku": keys_url}
     signer = key_type.import_key(key._raw)
     protected, _, signature = jws.serialize_compact(header, rfc8785.dumps(card), signer, [algorithm]).split(
@@ -26,5 +31,5 @@ def sign(card: dict[str, Any], key: PrivateKey, keys_url: str) -> dict[str, str]
 
 def public_jwk(pem: str) -> dict[str, Any]:
     key = load_public_key(pem)
-    algorithm, key_type = _KINDS[key.algorithm]
+    algorithm, key_type = key_kind(key)
     return {**key_type.import_key(pem).as_dict(), "kid": key.key_id, "alg": algorithm, "use": "sig"}

@@ -20,6 +20,8 @@ _KINDS = {
     "admin_token": pb.CREDENTIAL_KIND_ADMIN_TOKEN,
     "user_token": pb.CREDENTIAL_KIND_USER_TOKEN,
     "enrolment_token": pb.CREDENTIAL_KIND_ENROLMENT_TOKEN,
+    "oauth_client": pb.CREDENTIAL_KIND_OAUTH_CLIENT,
+    "certificate": pb.CREDENTIAL_KIND_CERTIFICATE,
 }
 _TOKEN_KINDS = {number: kind for kind, number in _KINDS.items() if kind.endswith("_token")}
 _ENROLMENT_SECONDS = 86400
@@ -121,8 +123,9 @@ class CredentialService:
             tenant=caller.tenant,
             roles=sorted(caller.roles),
             grants=() if caller.is_admin else await grants.held_by(self._store, caller),
-            scopes=await grants.own_scopes(self._store, caller),
+            scopes=caller.scopes if caller.task_id else await grants.own_scopes(self._store, caller),
             credential_id=caller.credential_id,
+            task_id=caller.task_id,
         )
 
     async def list_broker_keys(

@@ -5,10 +5,11 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from waypost.errors import AlreadyExists, InvalidKey, TooLarge
+from waypost.errors import AlreadyExists, InvalidKey, PermissionDenied, TooLarge
 from waypost.keys import PublicKey, load_public_key
 from waypost_broker import checks, clock, payloads
 from waypost_broker.gate.call import Caller
+from waypost_broker.gate.grants import EVERYTHING
 from waypost_broker.gate.identity import token_id
 from waypost_broker.store.change import Change
 from waypost_broker.store.rows import CredentialRow, Event
@@ -83,6 +84,8 @@ async def key_addition(
             return known, Change()
         renewed = replace(added, revision=known.revision + 1, created_at=known.created_at)
         return renewed, recorded(renewed, "renewed", caller.name)
+    if caller.scopes != EVERYTHING and not caller.is_admin:
+        raise PermissionDenied("A token that is limited to some scopes cannot add a key, which would not be.")
     if len(await live_keys(store, caller.tenant, agent_type)) >= _MAX_LIVE_KEYS:
         message = f"An agent may have {_MAX_LIVE_KEYS} keys. Revoke one first."
         raise TooLarge(message, limit="agent_keys", maximum=_MAX_LIVE_KEYS)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 import typer
 
+from waypost._calls import scope_text
 from waypost.keys import KeyKind, generate_key, load_key, load_public_key
 from waypost.v1 import credentials_pb2 as pb
 from waypost_broker.cli.link import Link
@@ -15,6 +16,7 @@ from waypost_broker.cli.remote import (
     AsJson,
     Lifetime,
     Limit,
+    Scopes,
     file_error,
     group,
     remote,
@@ -23,9 +25,11 @@ from waypost_broker.cli.remote import (
 
 keys = group("Make signing keys, and manage the keys and tokens that a broker accepts.")
 tokens = group("Make bearer tokens. `waypost keys` lists and revokes them.")
+clients = group("Make OAuth clients. `waypost keys` lists and revokes them.")
 commands = typer.Typer()
 commands.add_typer(keys, name="keys")
 commands.add_typer(tokens, name="tokens")
+commands.add_typer(clients, name="clients")
 
 KEY_FORMS = "A PEM public key or certificate. Of a private key, only the public half is sent."
 _KeyFile = Annotated[Path, typer.Argument(help=KEY_FORMS)]
@@ -101,7 +105,7 @@ async def list_credentials(
     principal: Annotated[str, typer.Option(help="Only those of this agent type or user:NAME.")] = "",
     limit: Limit = DEFAULT_LIMIT,
 ) -> None:
-    """List keys and tokens."""
+    """List keys, tokens, OAuth clients and certificates."""
     page = await link.collect(pb.ListCredentialsRequest(principal=principal), "credentials", limit)
     out.listing(page, "credentials", ("credential_id", "kind", "principal", "expires_at", "revoked_at"))
 
@@ -109,7 +113,7 @@ async def list_credentials(
 # A key's id is base64url, so it may start with a hyphen.
 @remote(keys, ignore_unknown_options=True, help_option_names=["--help"])
 async def revoke(link: Link, out: Printer, credential_id: str) -> None:
-    """End a key or token for good, and cut its open streams."""
+    """End a credential for good, and cut its open streams."""
     out.record(await link.call(pb.RevokeCredentialRequest(credential_id=credential_id)))
 
 
@@ -128,3 +132,24 @@ async def create(
     set_word(request, "kind", f"{kind}-token", "KIND")
     made = await link.call(request)
     out.line(made, made.token)
+
+
+@remote(tokens, "for-task")
+async def create_task_token(
+    link: Link,
+    out: Printer,
+    task_id: str,
+    attempt: Annotated[int, typer.Option(help="The attempt that holds it. A task's token has its own.")] = 0,
+    scopes: Scopes = None,
+) -> None:
+    """Print a fresh or narrower token for a task that you work on."""
+    request = pb.CreateTaskTokenRequest(task_id=task_id, attempt=attempt, scope=scope_text(scopes))
+    made = await link.call(request)
+    out.line(made, made.token)
+
+
+@remote(clients, "create")
+async def create_client(link: Link, out: Printer, agent_type: str, ttl_seconds: Lifetime = 0) -> None:
+    """Make an OAuth client for an agent, and print its id and secret. The broker cannot show that again."""
+    made = await link.call(pb.CreateOauthClientRequest(agent_type=agent_type, ttl_seconds=ttl_seconds))
+    out.line(made, f"WAYPOST_CLIENT_ID={made.client_id}", f"WAYPOST_CLIENT_SECRET={made.client_secret}")

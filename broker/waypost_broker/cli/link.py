@@ -25,7 +25,7 @@ _RPCS: dict[Any, Rpc[Any]] = {
 def no_broker(address: str, cause: Unavailable) -> Unavailable:
     return Unavailable(
         f"No broker answers at {address}. Start one with `waypost serve`, or check the gRPC "
-        f"--address and, for TLS, --ca-file. ({cause.message})"
+        f"--address and, for TLS, --ca-file and --tls-cert-file. ({cause.message})"
     )
 
 
@@ -36,7 +36,7 @@ class Link(Client):
         """Shake hands once, because a call would wait out its timeout for a broker that is not there."""
         target = self._session.target
         advice = ""
-        if target.key is None and not target.token:
+        if target.key is None and not target.has_keyless_credential:
             advice = " Give --token or --key-file, or the broker's --data-dir."
             if is_loopback(target.address) and admin_token_file.exists():
                 advice = f" The token came from {admin_token_file}.{advice}"

@@ -17,9 +17,9 @@ _CHANNEL_OPTIONS = (("grpc.max_receive_message_length", -1),)
 class PlainLink(Link):
     """Each call is an RPC of its own. Streams only read, and so still go by a session."""
 
-    def __init__(self, address: str | None, *, dev_user: str, tls: bool, ca_file: Path | None) -> None:
+    def __init__(self, address: str | None, *, dev_user: str, **security: Any) -> None:
         # An empty token also keeps out the credentials of the environment.
-        super().__init__(address, token="", tls=tls, ca_file=ca_file)
+        super().__init__(address, token="", **security)
         name = dev_user.removeprefix("user:")
         if dev_user and not checks.is_principal(f"user:{name}"):
             raise InvalidRequest("--dev-user takes up to 128 letters, digits, '_', '.', '@' and '-'.")

@@ -27,7 +27,7 @@ DEFAULT_LIMIT = 1000
 NEEDS_A_PERSON = 3
 """The exit status when nothing has failed, but someone has to look."""
 
-_CREDENTIAL_OPTIONS = ("token", "key_file", "dev_user", "data_dir")
+_CREDENTIAL_OPTIONS = ("token", "key_file", "client_id", "client_secret", "dev_user", "data_dir")
 _DEFAULT_DATA_DIR = Path(Storage().data_dir)
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as REST gives it.")]
@@ -36,6 +36,10 @@ Intent = Annotated[str, typer.Option(help="Why the call is made, such as data_en
 IdempotencyKey = Annotated[str, typer.Option(help="Repeating the command with this key has no new effect.")]
 Metadata = Annotated[str, typer.Option(help=f"An object of labels: {JSON_FORMS}")]
 Reason = Annotated[str, typer.Option(help="Why, for the record.")]
+Scopes = Annotated[
+    list[str] | None,
+    typer.Option("--scope", help="Pass on only this one of your scopes. Repeatable. '' passes on none."),
+]
 Lifetime = Annotated[float, typer.Option(help="It expires this long from now.")]
 
 
@@ -79,6 +83,10 @@ async def _connected(
     key_file: Annotated[
         Path | None, typer.Option(help="A private key to sign with. Else WAYPOST_KEY_FILE.")
     ] = None,
+    client_id: Annotated[
+        str | None, typer.Option(help="Log in as this OAuth client. Else WAYPOST_CLIENT_ID.")
+    ] = None,
+    client_secret: Annotated[str | None, typer.Option(help="Its secret. Else WAYPOST_CLIENT_SECRET.")] = None,
     dev_user: Annotated[
         str, typer.Option(help="Be user:NAME, with no credential, to a broker that runs with --dev.")
     ] = "",
@@ -86,18 +94,37 @@ async def _connected(
     ca_file: Annotated[
         Path | None, typer.Option(help="Use TLS, trusting these authorities. Else WAYPOST_CA_FILE.")
     ] = None,
+    tls_cert_file: Annotated[
+        Path | None, typer.Option(help="A TLS client certificate. Else WAYPOST_TLS_CERT_FILE.")
+    ] = None,
+    tls_key_file: Annotated[
+        Path | None, typer.Option(help="Its key, if that is in another file. Else WAYPOST_TLS_KEY_FILE.")
+    ] = None,
     data_dir: Annotated[
         Path, typer.Option(envvar="WAYPOST_DATA_DIR", help="Where a local broker's admin.token is.")
     ] = _DEFAULT_DATA_DIR,
 ) -> bool:
     out = Printer(as_json)
     try:
-        if dev_user and (token or key_file):
-            raise InvalidRequest("--dev-user does not go with --token or --key-file.")
+        if dev_user and (token or key_file or client_id):
+            raise InvalidRequest("--dev-user does not go with --token, --key-file or --client-id.")
+        security: dict[str, Any] = {
+            "tls": tls,
+            "ca_file": ca_file,
+            "tls_cert_file": tls_cert_file,
+            "tls_key_file": tls_key_file,
+        }
         link = (
-            PlainLink(address, dev_user=dev_user, tls=tls, ca_file=ca_file)
+            PlainLink(address, dev_user=dev_user, **security)
             if anonymous or dev_user
-            else Link(address, key=key_file, token=token, tls=tls, ca_file=ca_file)
+            else Link(
+                address,
+                key=key_file,
+                token=token,
+                client_id=client_id,
+                client_secret=client_secret,
+                **security,
+            )
         )
         async with link:
             await link.open(data_dir.expanduser() / "admin.token")

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from waypost._calls import scope_text
 from waypost.errors import InvalidRequest
 from waypost.v1 import runs_pb2 as pb
 from waypost.v1 import tasks_pb2
@@ -21,6 +22,7 @@ from waypost_broker.cli.remote import (
     Limit,
     Metadata,
     Reason,
+    Scopes,
     group,
     read_json,
     remote,
@@ -48,6 +50,7 @@ async def start(
     context: Annotated[str, Option(help="A context to be the run's, whose data is the input.")] = "",
     deadline_seconds: Annotated[float, Option(help="Less time than the flow allows.")] = 0,
     token_budget: Annotated[int, Option(help="Fewer tokens than the flow allows.")] = 0,
+    scopes: Scopes = None,
     metadata: Metadata = "",
     intent: Intent = "",
     idempotency_key: IdempotencyKey = "",
@@ -63,6 +66,7 @@ async def start(
         context_id=context,
         deadline_seconds=deadline_seconds,
         token_budget=token_budget,
+        scope=scope_text(scopes),
         metadata=read_json(metadata),
         intent=intent,
         idempotency_key=idempotency_key,

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from waypost._calls import scope_text
 from waypost.errors import InvalidRequest
 from waypost.v1 import approvals_pb2, messages_pb2
 from waypost.v1 import tasks_pb2 as pb
@@ -18,6 +19,7 @@ from waypost_broker.cli.remote import (
     Limit,
     Metadata,
     Reason,
+    Scopes,
     group,
     read_json,
     remote,
@@ -56,6 +58,7 @@ async def submit(
     approval_description: Annotated[str, Option(help="What the approver is asked.")] = "",
     approver: Annotated[list[str] | None, Option(help="A user who may decide. Repeatable.")] = None,
     approval_timeout_seconds: Annotated[float, Option(help="How long the approvers have.")] = 0,
+    scopes: Scopes = None,
     metadata: Metadata = "",
     intent: Intent = "",
     idempotency_key: IdempotencyKey = "",
@@ -81,6 +84,7 @@ async def submit(
         deadline_seconds=deadline_seconds,
         max_attempts=max_attempts,
         token_budget=token_budget,
+        scope=scope_text(scopes),
         approval=policy if approval or policy.ListFields() else None,
         metadata=read_json(metadata),
         intent=intent,
@@ -104,6 +108,7 @@ async def execute(
     write_output: _WriteOutput = "",
     deadline_seconds: _Deadline = 60,
     max_attempts: _MaxAttempts = 0,
+    scopes: Scopes = None,
     intent: Intent = "",
     idempotency_key: IdempotencyKey = "",
 ) -> None:
@@ -114,6 +119,7 @@ async def execute(
         context_version=context_version,
         deadline_seconds=deadline_seconds,
         max_attempts=max_attempts,
+        scope=scope_text(scopes),
         intent=intent,
         idempotency_key=idempotency_key,
     )

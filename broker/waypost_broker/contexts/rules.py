@@ -26,6 +26,8 @@ def alive(context: ContextRow | None, context_id: str) -> ContextRow:
 
 def readable(caller: Caller, context: ContextRow | None, context_id: str) -> ContextRow:
     context = alive(context, context_id)
+    if caller.task_id and context_id != caller.context_id:
+        raise _not_found(context_id)
     # A reserved id holds nothing, and those who wait for it must be able to learn that.
     if _may_write(caller, context) or _includes(context.readers, caller) or not context.version:
         return context

@@ -18,6 +18,7 @@ from waypost_broker.flows.filters import Fields, Filter, meanings
 from waypost_broker.flows.plan import RESERVED, Condition, Edge, Node, Plan
 from waypost_broker.flows.problems import Place, Problems
 from waypost_broker.flows.retries import parse_retry
+from waypost_broker.gate import grants
 from waypost_broker.schemas.wording import shown, suggestion
 from waypost_broker.tasks.lineage import MAX_TOKENS
 from waypost_broker.tasks.machine import Retries, Retry
@@ -84,6 +85,7 @@ class _Compiler:
             given.approval if given.HasField("approval") else None,
             self._expression(given.approval.when, (*place, "approval", "when")),
             self._object_mapping(given.context_mapping, (*place, "context_mapping")),
+            self._scopes(given.scopes, (*place, "scopes")),
             tool=given.tool,
         )
         if given.tool and (given.agent_type or given.skill or given.fallback_schema):
@@ -101,6 +103,17 @@ class _Compiler:
             self._problems.add("bad-value", (*place, "node_id"), message)
         elif self._nodes.setdefault(node.node_id, node) is not node:
             self._problems.add("duplicate-node", (*place, "node_id"), "another node has this id")
+
+    def _scopes(self, source: bytes, place: Place) -> tuple[str, ...]:
+        """JSON, because a repeated field could not tell an empty list from none."""
+        if not source:
+            return grants.EVERYTHING
+        try:
+            listed = msgspec.json.decode(source, type=list[str])
+        except msgspec.DecodeError:
+            self._problems.unreadable(place, "must be a list of scopes")
+            return ()
+        return self._check(place, grants.admit_scopes, listed, "scopes") or ()
 
     def _condition(self, given: pb.MappingCondition, place: Place) -> Condition:
         for key, value in (("when", given.when), ("then", given.then.input_mapping)):

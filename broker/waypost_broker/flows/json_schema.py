@@ -28,6 +28,7 @@ def definition_schema() -> bytes:
             schema["required"] = _REQUIRED[name]
     for trigger in ("on_error", "on_timeout"):
         schemas["FlowEdge"]["properties"][trigger]["type"] = ["boolean", "string"]
+    schemas["FlowNode"]["properties"]["scopes"] |= {"type": "array", "items": {"type": "string"}}
     root = schemas.pop("FlowDefinition")
     root["properties"]["$schema"] = {"type": "string"}
     head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Context Flow Definition"}

@@ -7,6 +7,7 @@ from waypost.errors import Unavailable, WaypostError
 from waypost.v1 import tasks_pb2 as pb
 from waypost_broker import clock
 from waypost_broker.flows.rehearsal import Outcome, Part
+from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call, Repeated
 from waypost_broker.refusals import error_message
 from waypost_broker.store.rows import Receipt
@@ -46,6 +47,9 @@ class LiveCalls:
                 token_budget=token_budget,
                 deadline_seconds=min(node.timeout_seconds or left, left),
             )
+            if node.scopes != grants.EVERYTHING:
+                held = await grants.own_scopes(call.store, call.caller)
+                request.scope = " ".join(grants.common(held, node.scopes))
             try:
                 task_id = await self._submit(
                     call, f"{simulation_id}\n{node.node_id}\n{part.start.round}", request

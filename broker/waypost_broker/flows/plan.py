@@ -60,6 +60,8 @@ class Node:
     approval: ApprovalPolicy | None
     approval_when: Expression | None
     context_mapping: Mapping | None
+    scopes: tuple[str, ...]
+    """The most that its task gets of the run's."""
     tool: str = ""
     retries: str = ""
     """As a task keeps them."""

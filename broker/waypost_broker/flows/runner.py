@@ -18,6 +18,7 @@ from waypost_broker.flows.casting import Casting, flow_call
 from waypost_broker.flows.engine import Engine, Start
 from waypost_broker.flows.engines import Engines
 from waypost_broker.flows.plan import Node
+from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call
 from waypost_broker.refusals import error_message
 from waypost_broker.schemas.registry import SchemaRegistry
@@ -202,6 +203,7 @@ class Runner:
             retries=node.retries,
         )
         lineage.inherit(task, parent)
+        task.scopes = grants.common(parent.scopes, node.scopes)
         work = Work(agent, given, given.data, None, None)
         if start.approval or agent.require_approval:
             await self._write_context(joint, run, engine)

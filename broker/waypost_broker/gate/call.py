@@ -24,6 +24,14 @@ ADMIN, AGENT = frozenset({"admin"}), frozenset({"agent"})
 _gate_seconds = functools.cache(metrics.GATE_SECONDS.labels)
 
 
+class Term(Struct, eq=False, gc=False):
+    """How long a JWT lasts. A session shares one with its calls, so that a renewal prolongs them all."""
+
+    expires_at: int
+    broker_key_id: str = ""
+    """Empty if an outside provider signed it."""
+
+
 class Caller(Struct, frozen=True, gc=False):
     tenant: str
     name: str
@@ -40,6 +48,16 @@ class Caller(Struct, frozen=True, gc=False):
     """Set if its credential is a task's token, with which it acts only for that task."""
     oversees: bool = False
     """Set for one call, in which it sees all of its tenant's records."""
+    attempt: int = 0
+    context_id: str = ""
+    """With a task's token, the attempt that it is for and the only context that it can name."""
+    term: Term | None = None
+    """Set if its credential is a JWT."""
+
+    @property
+    def receipt_name(self) -> str:
+        """Whose idempotency keys are its own. A task's token must not get the replies of another task."""
+        return f"{self.name}/{self.task_id}" if self.task_id else self.name
 
     @property
     def is_admin(self) -> bool:
@@ -134,7 +152,7 @@ class Call(Struct):
             result, expires_at = response.SerializeToString(), clock.after(self.receipt_seconds)
             for key in self.keys:
                 change.rows.append(
-                    Receipt(key, caller.name, caller.tenant, self.fingerprint, result, expires_at)
+                    Receipt(key, caller.receipt_name, caller.tenant, self.fingerprint, result, expires_at)
                 )
         if self.nonce:
             change.rows.append(self.nonce)

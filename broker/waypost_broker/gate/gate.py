@@ -49,12 +49,13 @@ class Gate:
         self,
         store: Store,
         config: Config,
+        authenticator: Authenticator,
         intents: Intents,
         freezes: Freezes,
         keyring: Keyring,
         services: Iterable[object],
     ) -> None:
-        self.authenticator = Authenticator(store, config)
+        self.authenticator = authenticator
         self._store = store
         self._intents = intents
         self._freezes = freezes
@@ -194,8 +195,10 @@ class Gate:
             keys += (call.message_key,)
         if keys:
             call.keys = tuple(dict.fromkeys(keys))
+            # A narrower token must not get the reply that a wider one got.
+            scopes = " ".join(sorted(call.caller.scopes)) if call.caller.task_id else ""
             call.fingerprint = blake2b(
-                method.name.encode() + request.SerializeToString(), digest_size=16, key=hash_key
+                (method.name + scopes).encode() + request.SerializeToString(), digest_size=16, key=hash_key
             ).digest()
             call.receipt_seconds = self._receipt_seconds
 
@@ -209,7 +212,7 @@ class Gate:
 
     async def _first_response(self, call: Call, method: Method) -> Any:
         for key in call.keys:
-            if receipt := await self._store.get(Receipt, key, call.caller.name, call.caller.tenant):
+            if receipt := await self._store.get(Receipt, key, call.caller.receipt_name, call.caller.tenant):
                 if receipt.fingerprint != call.fingerprint:
                     raise IdempotencyKeyReused(
                         "The idempotency key or message id was used for another request."

@@ -42,6 +42,10 @@ def admit_scopes(scopes: Sequence[str], field: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(scopes))
 
 
+def is_scope(text: str) -> bool:
+    return bool(_SCOPE.fullmatch(text))
+
+
 def allows(grants: Iterable[str], wanted: str) -> bool:
     return any(grant == wanted or (grant[-1] == "*" and wanted.startswith(grant[:-1])) for grant in grants)
 

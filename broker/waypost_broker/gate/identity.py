@@ -1,10 +1,10 @@
-"""Finds out who is calling, from a signature or a token, on every edge."""
+"""Finds out who is calling, from a signature, a token or a client certificate, on every edge."""
 
 import base64
 import functools
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from hashlib import sha256
 
 from waypost import signing
@@ -15,15 +15,23 @@ from waypost_broker import checks, clock
 from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Config
 from waypost_broker.gate.call import ADMIN, AGENT, DEFAULT_TENANT, Caller, HttpRequest, Proof
-from waypost_broker.gate.tethers import check_usable
+from waypost_broker.gate.terms import check_usable
+from waypost_broker.jwts.issuer import MCP_PATH, RESOURCE_METADATA_PATH, Issuer
+from waypost_broker.jwts.verifier import Verifier
 from waypost_broker.store.rows import CredentialRow, UserRow
 from waypost_broker.store.store import Store
 
 USER_ROLES = ("admin", "author", "approver", "auditor", "agent")
+CLIENT_CERTIFICATE = ":client-certificate"
+"""The header in which the HTTP server gives a verified PEM certificate. No client can send such a name."""
+
+AuthContext = Callable[[], Mapping[str, Iterable[bytes]]]
+"""The method of that name of a gRPC call's context."""
 
 _ROLES = {
     "key": AGENT,
     "agent_token": AGENT,
+    "certificate": AGENT,
     "admin_token": ADMIN,
     "enrolment_token": frozenset({"enrolment"}),
 }
@@ -44,17 +52,27 @@ def replayed() -> Replayed:
 
 
 class Authenticator:
-    def __init__(self, store: Store, config: Config) -> None:
+    def __init__(
+        self,
+        store: Store,
+        config: Config,
+        issuer: Issuer,
+        jwts: Verifier,
+        certified: Callable[[str], Awaitable[CredentialRow]],
+    ) -> None:
         self._store = store
+        self._issuer = issuer
+        self._jwts = jwts
+        self._certified = certified
         self._dev = config.server.dev
         self._public_url = config.server.public_url.rstrip("/")
         self._max_age = config.limits.signature_age_seconds
         # Stops replayed reads too. A change is also stopped by its nonce in the database.
         self._nonces: BoundedCache[str, bool] = BoundedCache(_REMEMBERED_NONCES)
 
-    async def grpc(self, path: str, metadata: Mapping[str, str], body: bytes) -> Proof:
+    async def grpc(self, path: str, metadata: Mapping[str, str], body: bytes, peer: AuthContext) -> Proof:
         if "waypost-signature" not in metadata and "waypost-key-id" not in metadata:
-            return await self._unsigned(metadata)
+            return await self._unsigned(metadata, "", lambda: _certificate_of(peer))
         try:
             key_id, nonce = metadata["waypost-key-id"], metadata["waypost-nonce"]
             created = int(metadata["waypost-created"])
@@ -70,8 +88,14 @@ class Authenticator:
         return self._fresh(caller, created, nonce)
 
     async def http(self, request: HttpRequest) -> Proof:
-        if "signature" not in request.headers and "signature-input" not in request.headers:
-            return await self._unsigned(request.headers)
+        headers = request.headers
+        if "signature" not in headers and "signature-input" not in headers:
+            resource = _resource_of(request)
+            try:
+                return await self._unsigned(headers, resource, lambda: headers.get(CLIENT_CERTIFICATE, ""))
+            except Unauthenticated as refusal:
+                refusal.details["resource_metadata"] = self._issuer.url + RESOURCE_METADATA_PATH + resource
+                raise
         signature = HttpSignature(request.headers)
         caller, key = await self.signer(signature.key_id)
         try:
@@ -93,13 +117,21 @@ class Authenticator:
             raise Unauthenticated(f"No agent has the key {checks.quoted(key_id)}. Register it first.")
         return _caller(credential), _public_key(credential.public_key)
 
-    async def bearer(self, token: str, dev_user: str = "") -> Caller:
-        if token:
-            if credential := await self._store.cached(CredentialRow, token_id(token)):
-                return (
-                    await self._user(credential) if credential.kind == "user_token" else _caller(credential)
-                )
-            raise Unauthenticated("The broker does not know this token.")
+    async def session(self, token: str, peer: AuthContext) -> Caller:
+        """Of a session that does not sign."""
+        return await (self.bearer(token) if token else self._tokenless(_certificate_of(peer), ""))
+
+    async def bearer(self, token: str, resource: str = "") -> Caller:
+        """`resource` is the path of the part of the broker that is called, if tokens can be limited to it."""
+        if token.count(".") == 2 and (caller := await self._jwts.caller(token, resource)):
+            return caller
+        if credential := await self._store.cached(CredentialRow, token_id(token)):
+            return await self._user(credential) if credential.kind == "user_token" else _caller(credential)
+        raise Unauthenticated("The broker does not know this token.")
+
+    async def _tokenless(self, certificate: str, dev_user: str) -> Caller:
+        if certificate:
+            return _caller(await self._certified(certificate))
         if not self._dev:
             raise Unauthenticated("The call has no credential. Sign it, or send a bearer token.")
         return Caller(DEFAULT_TENANT, checks.principal(f"user:{dev_user or 'dev'}", "X-Dev-User"), ADMIN)
@@ -113,11 +145,15 @@ class Authenticator:
             token.tenant, token.principal, frozenset(user.roles), token.credential_id, grants=user.grants
         )
 
-    async def _unsigned(self, headers: Mapping[str, str]) -> Proof:
+    async def _unsigned(
+        self, headers: Mapping[str, str], resource: str, certificate: Callable[[], str]
+    ) -> Proof:
         scheme, _, token = headers.get("authorization", "").strip().partition(" ")
         if scheme and (scheme.lower() != "bearer" or not token):
             raise Unauthenticated("The authorization header must read `Bearer TOKEN`.")
-        return Proof(await self.bearer(token.strip(), headers.get("x-dev-user", "")))
+        if token:
+            return Proof(await self.bearer(token.strip(), resource))
+        return Proof(await self._tokenless(certificate(), headers.get("x-dev-user", "")))
 
     def _fresh(self, caller: Caller, created: int, nonce: str) -> Proof:
         now = int(time.time())
@@ -133,6 +169,16 @@ class Authenticator:
         self._nonces.put(seen, True)
         # Kept for twice as long as the signature is good, in case the nodes' clocks differ.
         return Proof(caller, nonce, int((created + 2 * self._max_age + 1) * clock.SECOND))
+
+
+def _certificate_of(peer: AuthContext) -> str:
+    return next(iter(peer().get("x509_pem_cert", ())), b"").decode()
+
+
+def _resource_of(request: HttpRequest) -> str:
+    # The Host header may hold a slash, so it is taken off whole.
+    target = request.url.partition("://")[2].removeprefix(request.headers.get("host", ""))
+    return MCP_PATH if f"{target.partition('?')[0]}/".startswith(f"{MCP_PATH}/") else ""
 
 
 def _caller(credential: CredentialRow) -> Caller:

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
-from waypost.errors import CredentialExpired, CredentialRevoked, Unavailable, WaypostError
+from waypost.errors import Unavailable, WaypostError
 from waypost_broker import clock
 from waypost_broker.background import Background
 from waypost_broker.gate.call import Caller
+from waypost_broker.gate.terms import check_term, check_unexpired, check_usable, subjects
 from waypost_broker.store.rows import CredentialRow, Event
 from waypost_broker.store.store import Store
 from waypost_broker.tenants.rules import suspended
@@ -15,19 +16,54 @@ from waypost_broker.tenants.rules import suspended
 Cut = Callable[[WaypostError], None]
 
 
-def check_usable(credential: CredentialRow) -> None:
-    what = "key" if credential.public_key else "token"
-    if credential.revoked_at:
-        used = "was used or revoked" if credential.kind == "enrolment_token" else "was revoked"
-        raise CredentialRevoked(f"The {what} {used}.", credential_id=credential.credential_id)
-    if credential.expires_at or credential.not_before:
-        now = clock.now()
-        if now < credential.not_before:
-            raise CredentialExpired(
-                "The certificate is not valid yet.", credential_id=credential.credential_id
-            )
-        if 0 < credential.expires_at <= now:
-            raise CredentialExpired(f"The {what} has expired.", credential_id=credential.credential_id)
+class _TermWatch:
+    """Checks one JWT again when it is due to expire, and whenever it is told to."""
+
+    def __init__(self, store: Store, background: Background, caller: Caller, cut: Cut) -> None:
+        self._store = store
+        self._background = background
+        self._caller = caller
+        self._cut = cut
+        self._timer: asyncio.TimerHandle | None = None
+        self._is_due = self._is_checking = self._is_over = False
+
+    def review(self) -> None:
+        self._is_due = True
+        try:
+            # At once, and even if the database is away.
+            check_unexpired(self._caller)
+        except WaypostError as error:
+            self._cut(error)
+            return
+        assert self._caller.term
+        self._review_in(clock.seconds_until(self._caller.term.expires_at))
+        if not self._is_checking:
+            self._is_checking = True
+            self._background.spawn(self._check())
+
+    def end(self) -> None:
+        self._is_over = True
+        if self._timer:
+            self._timer.cancel()
+
+    async def _check(self) -> None:
+        try:
+            while self._is_due and not self._is_over:
+                self._is_due = False
+                await check_term(self._store, self._caller)
+        except Unavailable:
+            self._review_in(1)
+        except WaypostError as error:
+            if not self._is_over:
+                self._cut(error)
+        finally:
+            self._is_checking = False
+
+    def _review_in(self, seconds: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if not self._is_over:
+            self._timer = _call_after(seconds, self.review)
 
 
 class Tethers:
@@ -38,6 +74,7 @@ class Tethers:
         self._suspensions: dict[str, tuple[int, bool]] = {}
         """The number of each tenant's latest suspension or resumption, and which it was."""
         self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._watches: dict[tuple[str, str], set[_TermWatch]] = {}
         self._background = Background()
         self.closed = False
         store.on_commit.append(self._notice)
@@ -57,7 +94,8 @@ class Tethers:
         # The credential may have ended since the call was authenticated.
         self._review(credential_id)
         try:
-            yield
+            with self._watch(caller, cut) if caller.term else nullcontext():
+                yield
         finally:
             self._tenant_cuts[caller.tenant].discard(cut)
             cuts.discard(cut)
@@ -71,12 +109,32 @@ class Tethers:
             cut(_stopping())
         await self._background.close()
 
+    @contextmanager
+    def _watch(self, caller: Caller, cut: Cut) -> Iterator[None]:
+        watch = _TermWatch(self._store, self._background, caller, cut)
+        places = [_place(caller.tenant, subject) for subject in subjects(caller)]
+        for place in places:
+            self._watches.setdefault(place, set()).add(watch)
+        try:
+            watch.review()
+            yield
+        finally:
+            watch.end()
+            for place in places:
+                self._watches[place].discard(watch)
+                if not self._watches[place]:
+                    del self._watches[place]
+
     def _notice(self, events: Sequence[Event]) -> None:
         for event in events:
             if event.subject.startswith("credential/"):
                 self._review(event.subject.removeprefix("credential/"))
             elif event.kind in ("suspended", "resumed") and event.subject == f"tenant/{event.tenant}":
                 self._review_tenant(event.tenant, (event.number, event.kind == "suspended"))
+        if self._watches:
+            for place in {_place(event.tenant, event.subject) for event in events}:
+                for watch in list(self._watches.get(place, ())):
+                    watch.review()
 
     def _review_tenant(self, tenant: str, news: tuple[int, bool]) -> None:
         """The events of different nodes can arrive in any order."""
@@ -114,11 +172,17 @@ class Tethers:
         if timer := self._timers.pop(credential_id, None):
             timer.cancel()
         if seconds is not None and credential_id in self._cuts:
-            # Never at once: the loop's timers can be a little early.
-            delay = min(seconds + 0.002, 3600)
-            self._timers[credential_id] = asyncio.get_running_loop().call_later(
-                delay, self._review, credential_id
-            )
+            self._timers[credential_id] = _call_after(seconds, lambda: self._review(credential_id))
+
+
+def _call_after(seconds: float, review: Callable[[], None]) -> asyncio.TimerHandle:
+    # Never at once: the loop's timers can be a little early.
+    return asyncio.get_running_loop().call_later(min(seconds + 0.002, 3600), review)
+
+
+def _place(tenant: str, subject: str) -> tuple[str, str]:
+    """A credential's id is unique across tenants, and the broker's keys sign for them all."""
+    return "" if subject.startswith("credential/") else tenant, subject
 
 
 def _stopping() -> Unavailable:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ from waypost.v1.messages_pb2 import ROLE_AGENT, ROLE_USER, Message
 from waypost.v1.session_pb2 import Delivery
 from waypost.v1.tasks_pb2 import ReportTaskRequest
 from waypost_broker.gate.call import AGENT, Arrival, Call, Caller
+from waypost_broker.jwts.issuer import Holder, Issuer, needs_token
 from waypost_broker.outbound.target import Target
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.reports import TaskReports
@@ -20,7 +22,9 @@ _RETRY_SECONDS = 0.5
 
 
 class Attempt:
-    def __init__(self, store: Store, reports: TaskReports, target: Target, delivery: Delivery) -> None:
+    def __init__(
+        self, store: Store, reports: TaskReports, issuer: Issuer, target: Target, delivery: Delivery
+    ) -> None:
         self.target = target
         self.delivery = delivery
         self.over = asyncio.Event()
@@ -28,6 +32,8 @@ class Attempt:
         self.work: asyncio.Task[None] | None = None
         self._store = store
         self._reports = reports
+        self._issuer = issuer
+        self._token, self._renew_at = "", 0.0
         self._holds = 0
         self._recalled = False
 
@@ -45,6 +51,17 @@ class Attempt:
     @property
     def has_data(self) -> bool:
         return bool(self.delivery.context_id) or self.delivery.input != b"null"
+
+    async def token_header(self) -> dict[str, str]:
+        """For each request, because an attempt can outlast a token."""
+        if not needs_token(self.delivery):
+            return {}
+        if self._renew_at <= time.monotonic():
+            await self._issuer.load()
+            holder = Holder(self.target.agent.tenant, tuple(self.delivery.scopes))
+            self._token = self._issuer.task_token(self.delivery, holder).token
+            self._renew_at = time.monotonic() + self._issuer.settings.task_token_seconds / 2
+        return {"X-Task-Token": self._token}
 
     def recall(self) -> None:
         self._recalled = True

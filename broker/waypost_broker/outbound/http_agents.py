@@ -65,7 +65,7 @@ class HttpDriver:
             async with self._client.open(
                 "POST",
                 target.agent.endpoint,
-                _headers(attempt),
+                _headers(attempt) | await attempt.token_header(),
                 _body(attempt),
                 allow_private=target.allows_private,
                 seconds=target.seconds,

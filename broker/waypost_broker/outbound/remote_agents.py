@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from waypost_broker.background import Background
 from waypost_broker.config import Config
+from waypost_broker.jwts.issuer import Issuer
 from waypost_broker.outbound.a2a.callbacks import Callbacks
 from waypost_broker.outbound.attempt import Attempt, patiently
 from waypost_broker.outbound.loading import LazyHttpClient, load
@@ -30,6 +31,7 @@ class RemoteAgents:
         http: LazyHttpClient,
         callbacks: Callbacks,
         keyring: Keyring,
+        issuer: Issuer,
         config: Config,
     ) -> None:
         self._store = store
@@ -38,7 +40,7 @@ class RemoteAgents:
         self._callbacks = callbacks
         self._keyring = keyring
         self._config = config
-        self._new_attempt = functools.partial(Attempt, store, reports)
+        self._new_attempt = functools.partial(Attempt, store, reports, issuer)
         self._background = Background()
         self._stand_ins: dict[tuple[str, str], StandIn] = {}
         self._drivers: dict[str, Driver] = {}

@@ -7,6 +7,7 @@ from waypost.errors import InvalidTransition, PermissionDenied, TooLarge
 from waypost_broker import checks
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Caller
+from waypost_broker.store.change import Conflict
 from waypost_broker.store.rows import TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import views
@@ -57,6 +58,7 @@ async def standing_of(store: Store, caller: Caller, parent_id: str) -> Standing:
     if caller.viewer not in (None, parent.agent_type):
         raise PermissionDenied("Only the agent of a task may start work on its behalf.")
     _check_is_worked_on(parent)
+    views.check_works_on(caller, parent, parent.attempt)
     return Standing(parent, parent.end_user, grants.common(parent.scopes, caller.scopes))
 
 
@@ -73,7 +75,9 @@ async def _adopt(joint: Joint, parent: TaskRow) -> None:
     if parent.offspring:
         joint.first.change.confirms.append(parent)
     else:
-        parent = (await joint.parent(parent.task_id)).task
+        seen, parent = parent, (await joint.parent(parent.task_id)).task
+        if parent.attempt != seen.attempt:
+            raise Conflict(parent)
         parent.offspring = parent.offspring or HAS_CHILDREN
         _check_is_worked_on(parent)
     inherit(joint.first.task, parent)

@@ -45,7 +45,7 @@ class TaskReports:
 
     async def cancel(self, call: Call, task_id: str, reason: str, respond: Callable[[TaskRow], T]) -> T:
         async def decide(step: Step) -> T:
-            _check_is(call, step.task.owner, "submitter")
+            _check_is_submitter(call, step.task)
             if not call.caller.is_admin and not step.task.node_id:
                 check_signs(call.caller, await agent_of(self._store, step.task))
             if step.task.state == "canceled":
@@ -64,7 +64,7 @@ class TaskReports:
         )
 
         async def decide(step: Step) -> pb.Task:
-            _check_is(call, step.task.owner, "submitter")
+            _check_is_submitter(call, step.task)
             step.resume(answer)
             if step.task.agent_type.startswith(TOOL) and not lone_data(answer.parts).startswith(b"{"):
                 raise checks.invalid(
@@ -93,7 +93,7 @@ class TaskReports:
         async def decide(joint: Joint) -> pb.ReportTaskResponse:
             nonlocal refused
             step, refused = joint.first, None
-            _check_is(call, step.task.agent_type, "agent")
+            views.check_works_on(call.caller, step.task, request.attempt)
             if not (standing_in or call.keys or call.caller.signs):
                 _check_dials_in(await find_agent(self._store, step.task.tenant, step.task.agent_type))
             step.fence(request.attempt)
@@ -192,6 +192,6 @@ def _check_dials_in(agent: AgentRow) -> None:
         )
 
 
-def _check_is(call: Call, name: str, role: str) -> None:
-    if call.caller.viewer not in (None, name):
-        raise PermissionDenied(f"Only the task's {role} may do this.")
+def _check_is_submitter(call: Call, task: TaskRow) -> None:
+    if not views.is_submitter(call.caller, task):
+        raise PermissionDenied("Only the task's submitter may do this.")

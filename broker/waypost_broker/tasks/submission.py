@@ -19,6 +19,7 @@ from waypost_broker.config import Config
 from waypost_broker.contexts import rules
 from waypost_broker.contexts.reads import read_context
 from waypost_broker.discovery.routing import Router
+from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.change import Conflict
@@ -67,9 +68,7 @@ class TaskSubmission:
         self._router = router
         self._keyring = keyring
         self._config = config
-        self._outputs: BoundedCache[tuple[str, str, str, int], _Cached] = BoundedCache(
-            config.limits.cache_bytes
-        )
+        self._outputs: BoundedCache[tuple[object, ...], _Cached] = BoundedCache(config.limits.cache_bytes)
 
     async def submit_task(self, call: Call, request: pb.SubmitTaskRequest) -> pb.Task:
         return await self.submit(call, request, views.outline)
@@ -121,7 +120,9 @@ class TaskSubmission:
         while True:
             given = await self._context_input(call, request, agent)
             assert given.context
-            if _uses_cache(call, request, agent) and (hit := self._cached(call, agent, given.context)):
+            if _uses_cache(call, request, agent) and (
+                hit := await self._cached(call, request, agent, given.context)
+            ):
                 return hit
             work = Work(agent, given, b"", None, _required_approval(call))
             if response := await self._start(call, request, task, work, _started):
@@ -135,7 +136,7 @@ class TaskSubmission:
         task, output = await self._reads.output(call, started.task_id)
         agent = await find_agent(self._store, task.tenant, task.agent_type)
         if _uses_cache(call, request, agent) and agent.updated_at <= task.created_at:
-            key = (task.tenant, task.agent_type, task.context_id, task.context_version)
+            key = _cache_key(agent, task.context_id, task.context_version, task.end_user, task.scopes)
             self._outputs.put(
                 key, _Cached(task.task_id, output, task.updated_at, agent.revision), 500 + len(output)
             )
@@ -169,8 +170,16 @@ class TaskSubmission:
                 data = lone_data(message.parts)
         return data, message
 
-    def _cached(self, call: Call, agent: AgentRow, context: ContextRow) -> pb.ExecuteContextResponse | None:
-        entry = self._outputs.get((agent.tenant, agent.agent_type, context.context_id, context.version))
+    async def _cached(
+        self, call: Call, request: pb.ExecuteContextRequest, agent: AgentRow, context: ContextRow
+    ) -> pb.ExecuteContextResponse | None:
+        standing = await lineage.standing_of(self._store, call.caller, request.parent_task_id)
+        scopes = standing.scopes
+        if request.HasField("scope"):
+            scopes = grants.narrowed(scopes, request.scope.split())
+        entry = self._outputs.get(
+            _cache_key(agent, context.context_id, context.version, standing.end_user, scopes)
+        )
         if entry and (
             entry.agent_revision != agent.revision
             or entry.stored_at < clock.after(-call.intent.cache_seconds)
@@ -261,4 +270,14 @@ def _required_approval(call: Call) -> ApprovalPolicy | None:
 
 
 def _uses_cache(call: Call, request: pb.ExecuteContextRequest, agent: AgentRow) -> bool:
-    return "cache" in call.intent.steps and not (request.write_output or agent.require_approval)
+    """A hit is the output of some other task, which a task's token may not see."""
+    return "cache" in call.intent.steps and not (
+        request.write_output or agent.require_approval or call.caller.task_id
+    )
+
+
+def _cache_key(
+    agent: AgentRow, context_id: str, version: int, end_user: str, scopes: tuple[str, ...]
+) -> tuple[object, ...]:
+    """What an agent answers may depend on whom it works for, and on what they let it read."""
+    return agent.tenant, agent.agent_type, context_id, version, end_user, frozenset(scopes)

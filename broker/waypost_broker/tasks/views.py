@@ -2,11 +2,12 @@
 
 import msgspec
 
-from waypost.errors import ContentErased, NotFound
+from waypost.errors import ContentErased, NotFound, PermissionDenied
 from waypost.v1 import tasks_pb2 as pb
 from waypost.v1.errors_pb2 import Error
 from waypost.v1.messages_pb2 import Artifact
 from waypost_broker import checks, clock
+from waypost_broker.gate import grants
 from waypost_broker.gate.call import Caller
 from waypost_broker.store.rows import Event, TaskRow
 from waypost_broker.tasks.machine import TRANSITIONS, approval_in, waits_for_person
@@ -45,7 +46,7 @@ def visible(caller: Caller, task: TaskRow | None, task_id: str) -> TaskRow:
     if (
         task is None
         or caller.viewer not in (None, task.owner, task.agent_type)
-        or (caller.task_id and caller.task_id not in (task.task_id, task.parent_id))
+        or (caller.task_id and not _is_within_reach(caller, task))
     ):
         raise NotFound(f"There is no task {checks.quoted(task_id)} that the caller may see.")
     return task
@@ -53,6 +54,25 @@ def visible(caller: Caller, task: TaskRow | None, task_id: str) -> TaskRow:
 
 def erased(task_id: str) -> ContentErased:
     return ContentErased(f"Retention has erased the content of {task_id}.", task_id=task_id)
+
+
+def _is_within_reach(caller: Caller, task: TaskRow) -> bool:
+    """A task's token reaches its task, and those of its children that have no scope beyond its own."""
+    return task.task_id == caller.task_id or (
+        task.parent_id == caller.task_id and all(grants.allows(caller.scopes, scope) for scope in task.scopes)
+    )
+
+
+def is_submitter(caller: Caller, task: TaskRow) -> bool:
+    """An agent may have submitted its own task, but that task's token did not."""
+    return caller.viewer in (None, task.owner) and caller.task_id != task.task_id
+
+
+def check_works_on(caller: Caller, task: TaskRow, attempt: int) -> None:
+    if caller.viewer not in (None, task.agent_type):
+        raise PermissionDenied("Only the task's agent may do this.")
+    if caller.task_id and (caller.task_id, caller.attempt) != (task.task_id, attempt):
+        raise PermissionDenied(f"This token acts only for attempt {caller.attempt} of {caller.task_id}.")
 
 
 def task_event(event: Event) -> pb.TaskEvent:

@@ -89,7 +89,7 @@ class WebhookService:
 
 
 def _check_submitter(call: Call, task: TaskRow) -> None:
-    if call.caller.viewer not in (None, task.owner):
+    if not views.is_submitter(call.caller, task):
         raise PermissionDenied("Only the task's submitter may see or change its webhooks.")
 
 

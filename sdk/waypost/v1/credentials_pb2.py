@@ -27,7 +27,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from waypost.v1 import options_pb2 as waypost_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cwaypost/v1/credentials.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waypost/v1/options.proto\"\x84\x02\n\nCredential\x12\x15\n\rcredential_id\x18\x01 \x01(\t\x12(\n\x04kind\x18\x02 \x01(\x0e\x32\x1a.waypost.v1.CredentialKind\x12\x11\n\tprincipal\x18\x03 \x01(\t\x12\x12\n\npublic_key\x18\x04 \x01(\t\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nrevoked_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xc4\x01\n\rAddKeyRequest\x12\x12\n\nagent_type\x18\x01 \x01(\t\x12\x12\n\npublic_key\x18\x02 \x01(\t\x12\x13\n\x0bttl_seconds\x18\x03 \x01(\x01\x12(\n\x1bretire_others_after_seconds\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-KeyB\x1e\n\x1c_retire_others_after_seconds\"\x94\x01\n\x12\x43reateTokenRequest\x12(\n\x04kind\x18\x01 \x01(\x0e\x32\x1a.waypost.v1.CredentialKind\x12\x11\n\tprincipal\x18\x02 \x01(\t\x12\x13\n\x0bttl_seconds\x18\x03 \x01(\x01\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"P\n\x13\x43reateTokenResponse\x12*\n\ncredential\x18\x01 \x01(\x0b\x32\x16.waypost.v1.Credential\x12\r\n\x05token\x18\x02 \x01(\t\"^\n\x17RevokeCredentialRequest\x12\x15\n\rcredential_id\x18\x01 \x01(\t\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"R\n\x16ListCredentialsRequest\x12\x11\n\tprincipal\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"_\n\x17ListCredentialsResponse\x12+\n\x0b\x63redentials\x18\x01 \x03(\x0b\x32\x16.waypost.v1.Credential\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x12\n\x10GetCallerRequest\"q\n\x06\x43\x61ller\x12\x11\n\tprincipal\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\r\n\x05roles\x18\x03 \x03(\t\x12\x0e\n\x06grants\x18\x04 \x03(\t\x12\x15\n\rcredential_id\x18\x05 \x01(\t\x12\x0e\n\x06scopes\x18\x06 \x03(\t\"\x17\n\x15ListBrokerKeysRequest\">\n\x16ListBrokerKeysResponse\x12$\n\x04keys\x18\x01 \x03(\x0b\x32\x16.waypost.v1.Credential*\xd1\x01\n\x0e\x43redentialKind\x12\x1f\n\x1b\x43REDENTIAL_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13\x43REDENTIAL_KIND_KEY\x10\x01\x12\x1f\n\x1b\x43REDENTIAL_KIND_AGENT_TOKEN\x10\x02\x12\x1f\n\x1b\x43REDENTIAL_KIND_ADMIN_TOKEN\x10\x03\x12#\n\x1f\x43REDENTIAL_KIND_ENROLMENT_TOKEN\x10\x04\x12\x1e\n\x1a\x43REDENTIAL_KIND_USER_TOKEN\x10\x05\x32\x99\x06\n\x11\x43redentialService\x12m\n\x06\x41\x64\x64Key\x12\x19.waypost.v1.AddKeyRequest\x1a\x16.waypost.v1.Credential\"0\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02!\"\x1c/v1/agents/{agent_type}/keys:\x01*\x12\x65\n\x0b\x43reateToken\x12\x1e.waypost.v1.CreateTokenRequest\x1a\x1f.waypost.v1.CreateTokenResponse\"\x15\x82\xd3\xe4\x93\x02\x0f\"\n/v1/tokens:\x01*\x12\xa9\x01\n\x10RevokeCredential\x12#.waypost.v1.RevokeCredentialRequest\x1a\x16.waypost.v1.Credential\"X\xba\xe1\x18\x05\x61gent\xba\xe1\x18\x08\x61pprover\xba\xe1\x18\x06\x61uthor\xba\xe1\x18\x07\x61uditor\x82\xd3\xe4\x93\x02(\"&/v1/credentials/{credential_id}/revoke\x12|\n\x0fListCredentials\x12\".waypost.v1.ListCredentialsRequest\x1a#.waypost.v1.ListCredentialsResponse\" \xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/credentials\x12\x88\x01\n\tGetCaller\x12\x1c.waypost.v1.GetCallerRequest\x1a\x12.waypost.v1.Caller\"I\xba\xe1\x18\x05\x61gent\xba\xe1\x18\x08\x61pprover\xba\xe1\x18\tenrolment\xba\xe1\x18\x06\x61uthor\xba\xe1\x18\x07\x61uditor\x82\xd3\xe4\x93\x02\x0c\x12\n/v1/caller\x12y\n\x0eListBrokerKeys\x12!.waypost.v1.ListBrokerKeysRequest\x1a\".waypost.v1.ListBrokerKeysResponse\" \xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/broker-keysb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cwaypost/v1/credentials.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waypost/v1/options.proto\"\x84\x02\n\nCredential\x12\x15\n\rcredential_id\x18\x01 \x01(\t\x12(\n\x04kind\x18\x02 \x01(\x0e\x32\x1a.waypost.v1.CredentialKind\x12\x11\n\tprincipal\x18\x03 \x01(\t\x12\x12\n\npublic_key\x18\x04 \x01(\t\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nrevoked_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xc4\x01\n\rAddKeyRequest\x12\x12\n\nagent_type\x18\x01 \x01(\t\x12\x12\n\npublic_key\x18\x02 \x01(\t\x12\x13\n\x0bttl_seconds\x18\x03 \x01(\x01\x12(\n\x1bretire_others_after_seconds\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-KeyB\x1e\n\x1c_retire_others_after_seconds\"\x94\x01\n\x12\x43reateTokenRequest\x12(\n\x04kind\x18\x01 \x01(\x0e\x32\x1a.waypost.v1.CredentialKind\x12\x11\n\tprincipal\x18\x02 \x01(\t\x12\x13\n\x0bttl_seconds\x18\x03 \x01(\x01\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"P\n\x13\x43reateTokenResponse\x12*\n\ncredential\x18\x01 \x01(\x0b\x32\x16.waypost.v1.Credential\x12\r\n\x05token\x18\x02 \x01(\t\"\x86\x01\n\x16\x43reateTaskTokenRequest\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x12\n\x05scope\x18\x03 \x01(\tH\x00\x88\x01\x01\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-KeyB\x08\n\x06_scope\"\\\n\x0b\x41\x63\x63\x65ssToken\x12\r\n\x05token\x18\x01 \x01(\t\x12.\n\nexpires_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06scopes\x18\x03 \x03(\t\"q\n\x18\x43reateOauthClientRequest\x12\x12\n\nagent_type\x18\x01 \x01(\t\x12\x13\n\x0bttl_seconds\x18\x02 \x01(\x01\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"q\n\x19\x43reateOauthClientResponse\x12*\n\ncredential\x18\x01 \x01(\x0b\x32\x16.waypost.v1.Credential\x12\x11\n\tclient_id\x18\x02 \x01(\t\x12\x15\n\rclient_secret\x18\x03 \x01(\t\"t\n\x18\x43reateAccessTokenRequest\x12\x11\n\tclient_id\x18\x01 \x01(\t\x12\x15\n\rclient_secret\x18\x02 \x01(\t\x12\x12\n\x05scope\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x08resource\x18\x04 \x01(\tB\x08\n\x06_scope\"^\n\x17RevokeCredentialRequest\x12\x15\n\rcredential_id\x18\x01 \x01(\t\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"R\n\x16ListCredentialsRequest\x12\x11\n\tprincipal\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"_\n\x17ListCredentialsResponse\x12+\n\x0b\x63redentials\x18\x01 \x03(\x0b\x32\x16.waypost.v1.Credential\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x12\n\x10GetCallerRequest\"\x82\x01\n\x06\x43\x61ller\x12\x11\n\tprincipal\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\r\n\x05roles\x18\x03 \x03(\t\x12\x0e\n\x06grants\x18\x04 \x03(\t\x12\x15\n\rcredential_id\x18\x05 \x01(\t\x12\x0e\n\x06scopes\x18\x06 \x03(\t\x12\x0f\n\x07task_id\x18\x07 \x01(\t\"\x17\n\x15ListBrokerKeysRequest\">\n\x16ListBrokerKeysResponse\x12$\n\x04keys\x18\x01 \x03(\x0b\x32\x16.waypost.v1.Credential*\x94\x02\n\x0e\x43redentialKind\x12\x1f\n\x1b\x43REDENTIAL_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13\x43REDENTIAL_KIND_KEY\x10\x01\x12\x1f\n\x1b\x43REDENTIAL_KIND_AGENT_TOKEN\x10\x02\x12\x1f\n\x1b\x43REDENTIAL_KIND_ADMIN_TOKEN\x10\x03\x12#\n\x1f\x43REDENTIAL_KIND_ENROLMENT_TOKEN\x10\x04\x12\x1e\n\x1a\x43REDENTIAL_KIND_USER_TOKEN\x10\x05\x12 \n\x1c\x43REDENTIAL_KIND_OAUTH_CLIENT\x10\x06\x12\x1f\n\x1b\x43REDENTIAL_KIND_CERTIFICATE\x10\x07\x32\xc4\t\n\x11\x43redentialService\x12m\n\x06\x41\x64\x64Key\x12\x19.waypost.v1.AddKeyRequest\x1a\x16.waypost.v1.Credential\"0\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02!\"\x1c/v1/agents/{agent_type}/keys:\x01*\x12\x65\n\x0b\x43reateToken\x12\x1e.waypost.v1.CreateTokenRequest\x1a\x1f.waypost.v1.CreateTokenResponse\"\x15\x82\xd3\xe4\x93\x02\x0f\"\n/v1/tokens:\x01*\x12\x86\x01\n\x0f\x43reateTaskToken\x12\".waypost.v1.CreateTaskTokenRequest\x1a\x17.waypost.v1.AccessToken\"6\xba\xe1\x18\x05\x61gent\xba\xe1\x18\x04task\x82\xd3\xe4\x93\x02\x1f\"\x1a/v1/tasks/{task_id}/tokens:\x01*\x12~\n\x11\x43reateOauthClient\x12$.waypost.v1.CreateOauthClientRequest\x1a%.waypost.v1.CreateOauthClientResponse\"\x1c\x82\xd3\xe4\x93\x02\x16\"\x11/v1/oauth-clients:\x01*\x12z\n\x11\x43reateAccessToken\x12$.waypost.v1.CreateAccessTokenRequest\x1a\x17.waypost.v1.AccessToken\"&\xba\xe1\x18\x06\x61nyone\x82\xd3\xe4\x93\x02\x16\"\x11/v1/access-tokens:\x01*\x12\xa9\x01\n\x10RevokeCredential\x12#.waypost.v1.RevokeCredentialRequest\x1a\x16.waypost.v1.Credential\"X\xba\xe1\x18\x05\x61gent\xba\xe1\x18\x08\x61pprover\xba\xe1\x18\x06\x61uthor\xba\xe1\x18\x07\x61uditor\x82\xd3\xe4\x93\x02(\"&/v1/credentials/{credential_id}/revoke\x12|\n\x0fListCredentials\x12\".waypost.v1.ListCredentialsRequest\x1a#.waypost.v1.ListCredentialsResponse\" \xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/credentials\x12\xa5\x01\n\tGetCaller\x12\x1c.waypost.v1.GetCallerRequest\x1a\x12.waypost.v1.Caller\"f\xba\xe1\x18\x05\x61gent\xba\xe1\x18\x04task\xba\xe1\x18\x08\x61pprover\xba\xe1\x18\x06\x61uthor\xba\xe1\x18\x07\x61uditor\xba\xe1\x18\tenrolment\xba\xe1\x18\x06\x61uthor\xba\xe1\x18\x07\x61uditor\x82\xd3\xe4\x93\x02\x0c\x12\n/v1/caller\x12\x81\x01\n\x0eListBrokerKeys\x12!.waypost.v1.ListBrokerKeysRequest\x1a\".waypost.v1.ListBrokerKeysResponse\"(\xba\xe1\x18\x05\x61gent\xba\xe1\x18\x04task\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/broker-keysb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,22 +38,32 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ADDKEYREQUEST'].fields_by_name['idempotency_key']._serialized_options = b'\362\340\030\017Idempotency-Key'
   _globals['_CREATETOKENREQUEST'].fields_by_name['idempotency_key']._loaded_options = None
   _globals['_CREATETOKENREQUEST'].fields_by_name['idempotency_key']._serialized_options = b'\362\340\030\017Idempotency-Key'
+  _globals['_CREATETASKTOKENREQUEST'].fields_by_name['idempotency_key']._loaded_options = None
+  _globals['_CREATETASKTOKENREQUEST'].fields_by_name['idempotency_key']._serialized_options = b'\362\340\030\017Idempotency-Key'
+  _globals['_CREATEOAUTHCLIENTREQUEST'].fields_by_name['idempotency_key']._loaded_options = None
+  _globals['_CREATEOAUTHCLIENTREQUEST'].fields_by_name['idempotency_key']._serialized_options = b'\362\340\030\017Idempotency-Key'
   _globals['_REVOKECREDENTIALREQUEST'].fields_by_name['idempotency_key']._loaded_options = None
   _globals['_REVOKECREDENTIALREQUEST'].fields_by_name['idempotency_key']._serialized_options = b'\362\340\030\017Idempotency-Key'
   _globals['_CREDENTIALSERVICE'].methods_by_name['AddKey']._loaded_options = None
   _globals['_CREDENTIALSERVICE'].methods_by_name['AddKey']._serialized_options = b'\272\341\030\005agent\202\323\344\223\002!\"\034/v1/agents/{agent_type}/keys:\001*'
   _globals['_CREDENTIALSERVICE'].methods_by_name['CreateToken']._loaded_options = None
   _globals['_CREDENTIALSERVICE'].methods_by_name['CreateToken']._serialized_options = b'\202\323\344\223\002\017\"\n/v1/tokens:\001*'
+  _globals['_CREDENTIALSERVICE'].methods_by_name['CreateTaskToken']._loaded_options = None
+  _globals['_CREDENTIALSERVICE'].methods_by_name['CreateTaskToken']._serialized_options = b'\272\341\030\005agent\272\341\030\004task\202\323\344\223\002\037\"\032/v1/tasks/{task_id}/tokens:\001*'
+  _globals['_CREDENTIALSERVICE'].methods_by_name['CreateOauthClient']._loaded_options = None
+  _globals['_CREDENTIALSERVICE'].methods_by_name['CreateOauthClient']._serialized_options = b'\202\323\344\223\002\026\"\021/v1/oauth-clients:\001*'
+  _globals['_CREDENTIALSERVICE'].methods_by_name['CreateAccessToken']._loaded_options = None
+  _globals['_CREDENTIALSERVICE'].methods_by_name['CreateAccessToken']._serialized_options = b'\272\341\030\006anyone\202\323\344\223\002\026\"\021/v1/access-tokens:\001*'
   _globals['_CREDENTIALSERVICE'].methods_by_name['RevokeCredential']._loaded_options = None
   _globals['_CREDENTIALSERVICE'].methods_by_name['RevokeCredential']._serialized_options = b'\272\341\030\005agent\272\341\030\010approver\272\341\030\006author\272\341\030\007auditor\202\323\344\223\002(\"&/v1/credentials/{credential_id}/revoke'
   _globals['_CREDENTIALSERVICE'].methods_by_name['ListCredentials']._loaded_options = None
   _globals['_CREDENTIALSERVICE'].methods_by_name['ListCredentials']._serialized_options = b'\272\341\030\005agent\202\323\344\223\002\021\022\017/v1/credentials'
   _globals['_CREDENTIALSERVICE'].methods_by_name['GetCaller']._loaded_options = None
-  _globals['_CREDENTIALSERVICE'].methods_by_name['GetCaller']._serialized_options = b'\272\341\030\005agent\272\341\030\010approver\272\341\030\tenrolment\272\341\030\006author\272\341\030\007auditor\202\323\344\223\002\014\022\n/v1/caller'
+  _globals['_CREDENTIALSERVICE'].methods_by_name['GetCaller']._serialized_options = b'\272\341\030\005agent\272\341\030\004task\272\341\030\010approver\272\341\030\006author\272\341\030\007auditor\272\341\030\tenrolment\272\341\030\006author\272\341\030\007auditor\202\323\344\223\002\014\022\n/v1/caller'
   _globals['_CREDENTIALSERVICE'].methods_by_name['ListBrokerKeys']._loaded_options = None
-  _globals['_CREDENTIALSERVICE'].methods_by_name['ListBrokerKeys']._serialized_options = b'\272\341\030\005agent\202\323\344\223\002\021\022\017/v1/broker-keys'
-  _globals['_CREDENTIALKIND']._serialized_start=1330
-  _globals['_CREDENTIALKIND']._serialized_end=1539
+  _globals['_CREDENTIALSERVICE'].methods_by_name['ListBrokerKeys']._serialized_options = b'\272\341\030\005agent\272\341\030\004task\202\323\344\223\002\021\022\017/v1/broker-keys'
+  _globals['_CREDENTIALKIND']._serialized_start=1927
+  _globals['_CREDENTIALKIND']._serialized_end=2203
   _globals['_CREDENTIAL']._serialized_start=134
   _globals['_CREDENTIAL']._serialized_end=394
   _globals['_ADDKEYREQUEST']._serialized_start=397
@@ -62,20 +72,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CREATETOKENREQUEST']._serialized_end=744
   _globals['_CREATETOKENRESPONSE']._serialized_start=746
   _globals['_CREATETOKENRESPONSE']._serialized_end=826
-  _globals['_REVOKECREDENTIALREQUEST']._serialized_start=828
-  _globals['_REVOKECREDENTIALREQUEST']._serialized_end=922
-  _globals['_LISTCREDENTIALSREQUEST']._serialized_start=924
-  _globals['_LISTCREDENTIALSREQUEST']._serialized_end=1006
-  _globals['_LISTCREDENTIALSRESPONSE']._serialized_start=1008
-  _globals['_LISTCREDENTIALSRESPONSE']._serialized_end=1103
-  _globals['_GETCALLERREQUEST']._serialized_start=1105
-  _globals['_GETCALLERREQUEST']._serialized_end=1123
-  _globals['_CALLER']._serialized_start=1125
-  _globals['_CALLER']._serialized_end=1238
-  _globals['_LISTBROKERKEYSREQUEST']._serialized_start=1240
-  _globals['_LISTBROKERKEYSREQUEST']._serialized_end=1263
-  _globals['_LISTBROKERKEYSRESPONSE']._serialized_start=1265
-  _globals['_LISTBROKERKEYSRESPONSE']._serialized_end=1327
-  _globals['_CREDENTIALSERVICE']._serialized_start=1542
-  _globals['_CREDENTIALSERVICE']._serialized_end=2335
+  _globals['_CREATETASKTOKENREQUEST']._serialized_start=829
+  _globals['_CREATETASKTOKENREQUEST']._serialized_end=963
+  _globals['_ACCESSTOKEN']._serialized_start=965
+  _globals['_ACCESSTOKEN']._serialized_end=1057
+  _globals['_CREATEOAUTHCLIENTREQUEST']._serialized_start=1059
+  _globals['_CREATEOAUTHCLIENTREQUEST']._serialized_end=1172
+  _globals['_CREATEOAUTHCLIENTRESPONSE']._serialized_start=1174
+  _globals['_CREATEOAUTHCLIENTRESPONSE']._serialized_end=1287
+  _globals['_CREATEACCESSTOKENREQUEST']._serialized_start=1289
+  _globals['_CREATEACCESSTOKENREQUEST']._serialized_end=1405
+  _globals['_REVOKECREDENTIALREQUEST']._serialized_start=1407
+  _globals['_REVOKECREDENTIALREQUEST']._serialized_end=1501
+  _globals['_LISTCREDENTIALSREQUEST']._serialized_start=1503
+  _globals['_LISTCREDENTIALSREQUEST']._serialized_end=1585
+  _globals['_LISTCREDENTIALSRESPONSE']._serialized_start=1587
+  _globals['_LISTCREDENTIALSRESPONSE']._serialized_end=1682
+  _globals['_GETCALLERREQUEST']._serialized_start=1684
+  _globals['_GETCALLERREQUEST']._serialized_end=1702
+  _globals['_CALLER']._serialized_start=1705
+  _globals['_CALLER']._serialized_end=1835
+  _globals['_LISTBROKERKEYSREQUEST']._serialized_start=1837
+  _globals['_LISTBROKERKEYSREQUEST']._serialized_end=1860
+  _globals['_LISTBROKERKEYSRESPONSE']._serialized_start=1862
+  _globals['_LISTBROKERKEYSRESPONSE']._serialized_end=1924
+  _globals['_CREDENTIALSERVICE']._serialized_start=2206
+  _globals['_CREDENTIALSERVICE']._serialized_end=3426
 # @@protoc_insertion_point(module_scope)

@@ -38,6 +38,10 @@ class _CredentialKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Creden
     """A bearer token that registers one agent, once."""
     CREDENTIAL_KIND_USER_TOKEN: _CredentialKind.ValueType  # 5
     """A bearer token for a user, with the roles of their account."""
+    CREDENTIAL_KIND_OAUTH_CLIENT: _CredentialKind.ValueType  # 6
+    """An OAuth 2 client, which exchanges its secret for access tokens."""
+    CREDENTIAL_KIND_CERTIFICATE: _CredentialKind.ValueType  # 7
+    """A TLS client certificate that the broker has seen."""
 
 class CredentialKind(_CredentialKind, metaclass=_CredentialKindEnumTypeWrapper):
     """What a credential is."""
@@ -54,6 +58,10 @@ CREDENTIAL_KIND_ENROLMENT_TOKEN: CredentialKind.ValueType  # 4
 """A bearer token that registers one agent, once."""
 CREDENTIAL_KIND_USER_TOKEN: CredentialKind.ValueType  # 5
 """A bearer token for a user, with the roles of their account."""
+CREDENTIAL_KIND_OAUTH_CLIENT: CredentialKind.ValueType  # 6
+"""An OAuth 2 client, which exchanges its secret for access tokens."""
+CREDENTIAL_KIND_CERTIFICATE: CredentialKind.ValueType  # 7
+"""A TLS client certificate that the broker has seen."""
 Global___CredentialKind: _TypeAlias = CredentialKind  # noqa: Y015
 
 @_typing.final
@@ -211,6 +219,174 @@ class CreateTokenResponse(_message.Message):
 Global___CreateTokenResponse: _TypeAlias = CreateTokenResponse  # noqa: Y015
 
 @_typing.final
+class CreateTaskTokenRequest(_message.Message):
+    """Asks for a task's token."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    ATTEMPT_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
+    task_id: _builtins.str
+    """The task's id."""
+    attempt: _builtins.int
+    """The attempt that holds it. A caller with a token of that attempt may leave it out."""
+    scope: _builtins.str
+    """Fewer scopes, separated by spaces. Empty is none, and unset is all that the caller has for the task."""
+    idempotency_key: _builtins.str
+    """No token is stored, so a repeat with this key gets a new one."""
+    def __init__(
+        self,
+        *,
+        task_id: _builtins.str = ...,
+        attempt: _builtins.int = ...,
+        scope: _builtins.str | None = ...,
+        idempotency_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_scope", b"_scope", "scope", b"scope"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_scope", b"_scope", "attempt", b"attempt", "idempotency_key", b"idempotency_key", "scope", b"scope", "task_id", b"task_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__scope: _TypeAlias = _typing.Literal["scope"]  # noqa: Y015
+    _WhichOneofArgType__scope: _TypeAlias = _typing.Literal["_scope", b"_scope"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__scope) -> _WhichOneofReturnType__scope | None: ...
+
+Global___CreateTaskTokenRequest: _TypeAlias = CreateTaskTokenRequest  # noqa: Y015
+
+@_typing.final
+class AccessToken(_message.Message):
+    """A short-lived JWT that the broker has signed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKEN_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
+    token: _builtins.str
+    """Send it as "authorization: Bearer TOKEN"."""
+    @_builtins.property
+    def expires_at(self) -> _timestamp_pb2.Timestamp:
+        """When it stops working, at the latest."""
+
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The most that it lets its holder use or pass on. "*" sets no limit."""
+
+    def __init__(
+        self,
+        *,
+        token: _builtins.str = ...,
+        expires_at: _timestamp_pb2.Timestamp | None = ...,
+        scopes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at", "scopes", b"scopes", "token", b"token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AccessToken: _TypeAlias = AccessToken  # noqa: Y015
+
+@_typing.final
+class CreateOauthClientRequest(_message.Message):
+    """Describes an OAuth 2 client to make."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_TYPE_FIELD_NUMBER: _builtins.int
+    TTL_SECONDS_FIELD_NUMBER: _builtins.int
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
+    agent_type: _builtins.str
+    """The agent that its tokens speak for."""
+    ttl_seconds: _builtins.float
+    """The client expires this long from now. Never if unset."""
+    idempotency_key: _builtins.str
+    """Sending the same request with this key again returns the first result."""
+    def __init__(
+        self,
+        *,
+        agent_type: _builtins.str = ...,
+        ttl_seconds: _builtins.float = ...,
+        idempotency_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "idempotency_key", b"idempotency_key", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateOauthClientRequest: _TypeAlias = CreateOauthClientRequest  # noqa: Y015
+
+@_typing.final
+class CreateOauthClientResponse(_message.Message):
+    """A new OAuth 2 client."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CREDENTIAL_FIELD_NUMBER: _builtins.int
+    CLIENT_ID_FIELD_NUMBER: _builtins.int
+    CLIENT_SECRET_FIELD_NUMBER: _builtins.int
+    client_id: _builtins.str
+    """The same as the record's id."""
+    client_secret: _builtins.str
+    """Empty when the reply repeats an earlier one."""
+    @_builtins.property
+    def credential(self) -> Global___Credential:
+        """Its record. Revoking it ends the client's tokens."""
+
+    def __init__(
+        self,
+        *,
+        credential: Global___Credential | None = ...,
+        client_id: _builtins.str = ...,
+        client_secret: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["credential", b"credential"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["client_id", b"client_id", "client_secret", b"client_secret", "credential", b"credential"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateOauthClientResponse: _TypeAlias = CreateOauthClientResponse  # noqa: Y015
+
+@_typing.final
+class CreateAccessTokenRequest(_message.Message):
+    """A client's credentials, and what it wants a token for."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLIENT_ID_FIELD_NUMBER: _builtins.int
+    CLIENT_SECRET_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
+    RESOURCE_FIELD_NUMBER: _builtins.int
+    client_id: _builtins.str
+    """The client's id."""
+    client_secret: _builtins.str
+    """Its secret."""
+    scope: _builtins.str
+    """Some of the agent's scopes, separated by spaces. Empty is none. Unset or "*" sets no limit."""
+    resource: _builtins.str
+    """The broker's URL, or that of its /mcp for a token that works only there. The first if unset."""
+    def __init__(
+        self,
+        *,
+        client_id: _builtins.str = ...,
+        client_secret: _builtins.str = ...,
+        scope: _builtins.str | None = ...,
+        resource: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_scope", b"_scope", "scope", b"scope"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_scope", b"_scope", "client_id", b"client_id", "client_secret", b"client_secret", "resource", b"resource", "scope", b"scope"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__scope: _TypeAlias = _typing.Literal["scope"]  # noqa: Y015
+    _WhichOneofArgType__scope: _TypeAlias = _typing.Literal["_scope", b"_scope"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__scope) -> _WhichOneofReturnType__scope | None: ...
+
+Global___CreateAccessTokenRequest: _TypeAlias = CreateAccessTokenRequest  # noqa: Y015
+
+@_typing.final
 class RevokeCredentialRequest(_message.Message):
     """Names a credential to end."""
 
@@ -323,15 +499,18 @@ class Caller(_message.Message):
     GRANTS_FIELD_NUMBER: _builtins.int
     CREDENTIAL_ID_FIELD_NUMBER: _builtins.int
     SCOPES_FIELD_NUMBER: _builtins.int
+    TASK_ID_FIELD_NUMBER: _builtins.int
     principal: _builtins.str
     """An agent type or "user:NAME"."""
     tenant: _builtins.str
     """The tenant whose records it sees."""
     credential_id: _builtins.str
-    """The key or token that it used. Empty for an unsigned call in dev mode."""
+    """The key, token, client or certificate behind the call. Empty in dev mode and for an outside provider's token."""
+    task_id: _builtins.str
+    """The task that it acts for, if it used a task's token."""
     @_builtins.property
     def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Of "admin", "author", "approver", "auditor", "agent" and "enrolment"."""
+        """Of "admin", "author", "approver", "auditor", "agent", "task" and "enrolment"."""
 
     @_builtins.property
     def grants(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -350,10 +529,11 @@ class Caller(_message.Message):
         grants: _abc.Iterable[_builtins.str] | None = ...,
         credential_id: _builtins.str = ...,
         scopes: _abc.Iterable[_builtins.str] | None = ...,
+        task_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential_id", b"credential_id", "grants", b"grants", "principal", b"principal", "roles", b"roles", "scopes", b"scopes", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential_id", b"credential_id", "grants", b"grants", "principal", b"principal", "roles", b"roles", "scopes", b"scopes", "task_id", b"task_id", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

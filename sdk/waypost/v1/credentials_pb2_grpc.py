@@ -45,6 +45,21 @@ class CredentialServiceStub:
                 request_serializer=waypost_dot_v1_dot_credentials__pb2.CreateTokenRequest.SerializeToString,
                 response_deserializer=waypost_dot_v1_dot_credentials__pb2.CreateTokenResponse.FromString,
                 _registered_method=True)
+        self.CreateTaskToken = channel.unary_unary(
+                '/waypost.v1.CredentialService/CreateTaskToken',
+                request_serializer=waypost_dot_v1_dot_credentials__pb2.CreateTaskTokenRequest.SerializeToString,
+                response_deserializer=waypost_dot_v1_dot_credentials__pb2.AccessToken.FromString,
+                _registered_method=True)
+        self.CreateOauthClient = channel.unary_unary(
+                '/waypost.v1.CredentialService/CreateOauthClient',
+                request_serializer=waypost_dot_v1_dot_credentials__pb2.CreateOauthClientRequest.SerializeToString,
+                response_deserializer=waypost_dot_v1_dot_credentials__pb2.CreateOauthClientResponse.FromString,
+                _registered_method=True)
+        self.CreateAccessToken = channel.unary_unary(
+                '/waypost.v1.CredentialService/CreateAccessToken',
+                request_serializer=waypost_dot_v1_dot_credentials__pb2.CreateAccessTokenRequest.SerializeToString,
+                response_deserializer=waypost_dot_v1_dot_credentials__pb2.AccessToken.FromString,
+                _registered_method=True)
         self.RevokeCredential = channel.unary_unary(
                 '/waypost.v1.CredentialService/RevokeCredential',
                 request_serializer=waypost_dot_v1_dot_credentials__pb2.RevokeCredentialRequest.SerializeToString,
@@ -85,6 +100,27 @@ class CredentialServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreateTaskToken(self, request, context):
+        """Makes a fresh or narrower token for the attempt that holds a task. It is never wider than the caller's own.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateOauthClient(self, request, context):
+        """Makes an OAuth 2 client for an agent. The secret is in this reply only: the broker keeps its hash.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateAccessToken(self, request, context):
+        """Gives an OAuth 2 client an access token. /oauth/token is the same call in the form of RFC 6749.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def RevokeCredential(self, request, context):
         """Ends a key or token for good, and cuts the streams that were opened with it.
         """
@@ -107,7 +143,7 @@ class CredentialServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListBrokerKeys(self, request, context):
-        """Lists the public keys that verify the broker's calls to HTTP agents.
+        """Lists the public keys that verify the broker's JWTs and its calls to HTTP agents.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -125,6 +161,21 @@ def add_CredentialServiceServicer_to_server(servicer, server):
                     servicer.CreateToken,
                     request_deserializer=waypost_dot_v1_dot_credentials__pb2.CreateTokenRequest.FromString,
                     response_serializer=waypost_dot_v1_dot_credentials__pb2.CreateTokenResponse.SerializeToString,
+            ),
+            'CreateTaskToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateTaskToken,
+                    request_deserializer=waypost_dot_v1_dot_credentials__pb2.CreateTaskTokenRequest.FromString,
+                    response_serializer=waypost_dot_v1_dot_credentials__pb2.AccessToken.SerializeToString,
+            ),
+            'CreateOauthClient': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateOauthClient,
+                    request_deserializer=waypost_dot_v1_dot_credentials__pb2.CreateOauthClientRequest.FromString,
+                    response_serializer=waypost_dot_v1_dot_credentials__pb2.CreateOauthClientResponse.SerializeToString,
+            ),
+            'CreateAccessToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateAccessToken,
+                    request_deserializer=waypost_dot_v1_dot_credentials__pb2.CreateAccessTokenRequest.FromString,
+                    response_serializer=waypost_dot_v1_dot_credentials__pb2.AccessToken.SerializeToString,
             ),
             'RevokeCredential': grpc.unary_unary_rpc_method_handler(
                     servicer.RevokeCredential,
@@ -202,6 +253,87 @@ class CredentialService:
             '/waypost.v1.CredentialService/CreateToken',
             waypost_dot_v1_dot_credentials__pb2.CreateTokenRequest.SerializeToString,
             waypost_dot_v1_dot_credentials__pb2.CreateTokenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateTaskToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/waypost.v1.CredentialService/CreateTaskToken',
+            waypost_dot_v1_dot_credentials__pb2.CreateTaskTokenRequest.SerializeToString,
+            waypost_dot_v1_dot_credentials__pb2.AccessToken.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateOauthClient(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/waypost.v1.CredentialService/CreateOauthClient',
+            waypost_dot_v1_dot_credentials__pb2.CreateOauthClientRequest.SerializeToString,
+            waypost_dot_v1_dot_credentials__pb2.CreateOauthClientResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateAccessToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/waypost.v1.CredentialService/CreateAccessToken',
+            waypost_dot_v1_dot_credentials__pb2.CreateAccessTokenRequest.SerializeToString,
+            waypost_dot_v1_dot_credentials__pb2.AccessToken.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,6 +37,12 @@ class CredentialServiceStub:
     """Adds a signing key to an agent. With `retire_others_after_seconds` it is a rotation."""
     CreateToken: _grpc.UnaryUnaryMultiCallable[_credentials_pb2.CreateTokenRequest, _credentials_pb2.CreateTokenResponse]
     """Makes a token. The secret is in this reply only: the broker keeps its hash."""
+    CreateTaskToken: _grpc.UnaryUnaryMultiCallable[_credentials_pb2.CreateTaskTokenRequest, _credentials_pb2.AccessToken]
+    """Makes a fresh or narrower token for the attempt that holds a task. It is never wider than the caller's own."""
+    CreateOauthClient: _grpc.UnaryUnaryMultiCallable[_credentials_pb2.CreateOauthClientRequest, _credentials_pb2.CreateOauthClientResponse]
+    """Makes an OAuth 2 client for an agent. The secret is in this reply only: the broker keeps its hash."""
+    CreateAccessToken: _grpc.UnaryUnaryMultiCallable[_credentials_pb2.CreateAccessTokenRequest, _credentials_pb2.AccessToken]
+    """Gives an OAuth 2 client an access token. /oauth/token is the same call in the form of RFC 6749."""
     RevokeCredential: _grpc.UnaryUnaryMultiCallable[_credentials_pb2.RevokeCredentialRequest, _credentials_pb2.Credential]
     """Ends a key or token for good, and cuts the streams that were opened with it."""
     ListCredentials: _grpc.UnaryUnaryMultiCallable[_credentials_pb2.ListCredentialsRequest, _credentials_pb2.ListCredentialsResponse]
@@ -44,7 +50,7 @@ class CredentialServiceStub:
     GetCaller: _grpc.UnaryUnaryMultiCallable[_credentials_pb2.GetCallerRequest, _credentials_pb2.Caller]
     """Says who the broker takes the caller for."""
     ListBrokerKeys: _grpc.UnaryUnaryMultiCallable[_credentials_pb2.ListBrokerKeysRequest, _credentials_pb2.ListBrokerKeysResponse]
-    """Lists the public keys that verify the broker's calls to HTTP agents."""
+    """Lists the public keys that verify the broker's JWTs and its calls to HTTP agents."""
 
 @_typing.type_check_only
 class CredentialServiceAsyncStub(CredentialServiceStub):
@@ -55,6 +61,12 @@ class CredentialServiceAsyncStub(CredentialServiceStub):
     """Adds a signing key to an agent. With `retire_others_after_seconds` it is a rotation."""
     CreateToken: _aio.UnaryUnaryMultiCallable[_credentials_pb2.CreateTokenRequest, _credentials_pb2.CreateTokenResponse]  # type: ignore[assignment]
     """Makes a token. The secret is in this reply only: the broker keeps its hash."""
+    CreateTaskToken: _aio.UnaryUnaryMultiCallable[_credentials_pb2.CreateTaskTokenRequest, _credentials_pb2.AccessToken]  # type: ignore[assignment]
+    """Makes a fresh or narrower token for the attempt that holds a task. It is never wider than the caller's own."""
+    CreateOauthClient: _aio.UnaryUnaryMultiCallable[_credentials_pb2.CreateOauthClientRequest, _credentials_pb2.CreateOauthClientResponse]  # type: ignore[assignment]
+    """Makes an OAuth 2 client for an agent. The secret is in this reply only: the broker keeps its hash."""
+    CreateAccessToken: _aio.UnaryUnaryMultiCallable[_credentials_pb2.CreateAccessTokenRequest, _credentials_pb2.AccessToken]  # type: ignore[assignment]
+    """Gives an OAuth 2 client an access token. /oauth/token is the same call in the form of RFC 6749."""
     RevokeCredential: _aio.UnaryUnaryMultiCallable[_credentials_pb2.RevokeCredentialRequest, _credentials_pb2.Credential]  # type: ignore[assignment]
     """Ends a key or token for good, and cuts the streams that were opened with it."""
     ListCredentials: _aio.UnaryUnaryMultiCallable[_credentials_pb2.ListCredentialsRequest, _credentials_pb2.ListCredentialsResponse]  # type: ignore[assignment]
@@ -62,7 +74,7 @@ class CredentialServiceAsyncStub(CredentialServiceStub):
     GetCaller: _aio.UnaryUnaryMultiCallable[_credentials_pb2.GetCallerRequest, _credentials_pb2.Caller]  # type: ignore[assignment]
     """Says who the broker takes the caller for."""
     ListBrokerKeys: _aio.UnaryUnaryMultiCallable[_credentials_pb2.ListBrokerKeysRequest, _credentials_pb2.ListBrokerKeysResponse]  # type: ignore[assignment]
-    """Lists the public keys that verify the broker's calls to HTTP agents."""
+    """Lists the public keys that verify the broker's JWTs and its calls to HTTP agents."""
 
 class CredentialServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keys and tokens. An agent manages its own keys, and an administrator everyone's."""
@@ -82,6 +94,30 @@ class CredentialServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_credentials_pb2.CreateTokenResponse, _abc.Awaitable[_credentials_pb2.CreateTokenResponse]]:
         """Makes a token. The secret is in this reply only: the broker keeps its hash."""
+
+    @_abc_1.abstractmethod
+    def CreateTaskToken(
+        self,
+        request: _credentials_pb2.CreateTaskTokenRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_credentials_pb2.AccessToken, _abc.Awaitable[_credentials_pb2.AccessToken]]:
+        """Makes a fresh or narrower token for the attempt that holds a task. It is never wider than the caller's own."""
+
+    @_abc_1.abstractmethod
+    def CreateOauthClient(
+        self,
+        request: _credentials_pb2.CreateOauthClientRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_credentials_pb2.CreateOauthClientResponse, _abc.Awaitable[_credentials_pb2.CreateOauthClientResponse]]:
+        """Makes an OAuth 2 client for an agent. The secret is in this reply only: the broker keeps its hash."""
+
+    @_abc_1.abstractmethod
+    def CreateAccessToken(
+        self,
+        request: _credentials_pb2.CreateAccessTokenRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_credentials_pb2.AccessToken, _abc.Awaitable[_credentials_pb2.AccessToken]]:
+        """Gives an OAuth 2 client an access token. /oauth/token is the same call in the form of RFC 6749."""
 
     @_abc_1.abstractmethod
     def RevokeCredential(
@@ -113,6 +149,6 @@ class CredentialServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _credentials_pb2.ListBrokerKeysRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_credentials_pb2.ListBrokerKeysResponse, _abc.Awaitable[_credentials_pb2.ListBrokerKeysResponse]]:
-        """Lists the public keys that verify the broker's calls to HTTP agents."""
+        """Lists the public keys that verify the broker's JWTs and its calls to HTTP agents."""
 
 def add_CredentialServiceServicer_to_server(servicer: CredentialServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

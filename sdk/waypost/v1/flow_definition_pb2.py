@@ -26,7 +26,7 @@ from waypost.v1 import approvals_pb2 as waypost_dot_v1_dot_approvals__pb2
 from waypost.v1 import options_pb2 as waypost_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n waypost/v1/flow_definition.proto\x12\nwaypost.v1\x1a\x1awaypost/v1/approvals.proto\x1a\x18waypost/v1/options.proto\"\xc2\x02\n\x0e\x46lowDefinition\x12\x0f\n\x07\x66low_id\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12#\n\x05nodes\x18\x03 \x03(\x0b\x32\x14.waypost.v1.FlowNode\x12#\n\x05\x65\x64ges\x18\x04 \x03(\x0b\x32\x14.waypost.v1.FlowEdge\x12\x14\n\x0cinput_schema\x18\x05 \x01(\t\x12\x15\n\routput_schema\x18\x06 \x01(\t\x12\x1c\n\x0eresult_mapping\x18\x07 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12(\n\x04stop\x18\x08 \x01(\x0b\x32\x1a.waypost.v1.StopConditions\x12\x17\n\x0f\x61llowed_callers\x18\t \x03(\t\x12\x1a\n\x12require_signatures\x18\n \x01(\x08\x12\x16\n\x08metadata\x18\x0b \x01(\x0c\x42\x04\xe8\xe0\x18\x01\"\x84\x03\n\x08\x46lowNode\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x12\n\nagent_type\x18\x02 \x01(\t\x12\r\n\x05skill\x18\x03 \x01(\t\x12\x1b\n\rinput_mapping\x18\x04 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x30\n\nconditions\x18\x05 \x03(\x0b\x32\x1c.waypost.v1.MappingCondition\x12\x0c\n\x04when\x18\x06 \x01(\t\x12\x1e\n\x04join\x18\x07 \x01(\x0e\x32\x10.waypost.v1.Join\x12\x17\n\x0f\x66\x61llback_schema\x18\x08 \x01(\t\x12\x17\n\x0ftimeout_seconds\x18\t \x01(\x01\x12\r\n\x05retry\x18\n \x01(\t\x12,\n\x08\x61pproval\x18\x0b \x01(\x0b\x32\x1a.waypost.v1.ApprovalPolicy\x12\x1d\n\x0f\x63ontext_mapping\x18\x0c \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x13\n\x0b\x64\x65scription\x18\r \x01(\t\x12\x16\n\x08metadata\x18\x0e \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x0c\n\x04tool\x18\x14 \x01(\t\"`\n\x10MappingCondition\x12\x0c\n\x04when\x18\x01 \x01(\t\x12,\n\x04then\x18\x02 \x01(\x0b\x32\x1e.waypost.v1.ConditionalMapping\x12\x10\n\x08priority\x18\x03 \x01(\x05\"1\n\x12\x43onditionalMapping\x12\x1b\n\rinput_mapping\x18\x01 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\"\xa3\x02\n\x08\x46lowEdge\x12\x0c\n\x04\x66rom\x18\x01 \x01(\t\x12\n\n\x02to\x18\x02 \x01(\t\x12\x17\n\non_success\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12\x16\n\x08on_error\x18\x04 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x18\n\non_timeout\x18\x05 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x17\n\x0fon_custom_event\x18\x06 \x01(\t\x12\x13\n\x0bon_rejected\x18\x07 \x01(\x08\x12\x12\n\non_expired\x18\x08 \x01(\x08\x12\x0c\n\x04when\x18\t \x01(\t\x12\'\n\x06\x66ilter\x18\n \x01(\x0b\x32\x17.waypost.v1.FieldFilter\x12\x12\n\nmax_rounds\x18\x0b \x01(\x05\x12\x16\n\x08metadata\x18\x0c \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x42\r\n\x0b_on_success\"/\n\x0b\x46ieldFilter\x12\x0f\n\x07include\x18\x01 \x03(\t\x12\x0f\n\x07\x65xclude\x18\x02 \x03(\t\"\x83\x01\n\x0eStopConditions\x12\x12\n\nmax_rounds\x18\x01 \x01(\x05\x12\x14\n\x0ctoken_budget\x18\x02 \x01(\x03\x12\x17\n\x0ftimeout_seconds\x18\x03 \x01(\x01\x12\x1a\n\x12required_approvals\x18\x04 \x03(\t\x12\x12\n\nnotify_url\x18\x05 \x01(\t*8\n\x04Join\x12\x14\n\x10JOIN_UNSPECIFIED\x10\x00\x12\x0c\n\x08JOIN_ALL\x10\x01\x12\x0c\n\x08JOIN_ANY\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n waypost/v1/flow_definition.proto\x12\nwaypost.v1\x1a\x1awaypost/v1/approvals.proto\x1a\x18waypost/v1/options.proto\"\xc2\x02\n\x0e\x46lowDefinition\x12\x0f\n\x07\x66low_id\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12#\n\x05nodes\x18\x03 \x03(\x0b\x32\x14.waypost.v1.FlowNode\x12#\n\x05\x65\x64ges\x18\x04 \x03(\x0b\x32\x14.waypost.v1.FlowEdge\x12\x14\n\x0cinput_schema\x18\x05 \x01(\t\x12\x15\n\routput_schema\x18\x06 \x01(\t\x12\x1c\n\x0eresult_mapping\x18\x07 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12(\n\x04stop\x18\x08 \x01(\x0b\x32\x1a.waypost.v1.StopConditions\x12\x17\n\x0f\x61llowed_callers\x18\t \x03(\t\x12\x1a\n\x12require_signatures\x18\n \x01(\x08\x12\x16\n\x08metadata\x18\x0b \x01(\x0c\x42\x04\xe8\xe0\x18\x01\"\x9a\x03\n\x08\x46lowNode\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x12\n\nagent_type\x18\x02 \x01(\t\x12\r\n\x05skill\x18\x03 \x01(\t\x12\x1b\n\rinput_mapping\x18\x04 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x30\n\nconditions\x18\x05 \x03(\x0b\x32\x1c.waypost.v1.MappingCondition\x12\x0c\n\x04when\x18\x06 \x01(\t\x12\x1e\n\x04join\x18\x07 \x01(\x0e\x32\x10.waypost.v1.Join\x12\x17\n\x0f\x66\x61llback_schema\x18\x08 \x01(\t\x12\x17\n\x0ftimeout_seconds\x18\t \x01(\x01\x12\r\n\x05retry\x18\n \x01(\t\x12,\n\x08\x61pproval\x18\x0b \x01(\x0b\x32\x1a.waypost.v1.ApprovalPolicy\x12\x1d\n\x0f\x63ontext_mapping\x18\x0c \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x13\n\x0b\x64\x65scription\x18\r \x01(\t\x12\x16\n\x08metadata\x18\x0e \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x0c\n\x04tool\x18\x14 \x01(\t\x12\x14\n\x06scopes\x18\x0f \x01(\x0c\x42\x04\xe8\xe0\x18\x01\"`\n\x10MappingCondition\x12\x0c\n\x04when\x18\x01 \x01(\t\x12,\n\x04then\x18\x02 \x01(\x0b\x32\x1e.waypost.v1.ConditionalMapping\x12\x10\n\x08priority\x18\x03 \x01(\x05\"1\n\x12\x43onditionalMapping\x12\x1b\n\rinput_mapping\x18\x01 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\"\xa3\x02\n\x08\x46lowEdge\x12\x0c\n\x04\x66rom\x18\x01 \x01(\t\x12\n\n\x02to\x18\x02 \x01(\t\x12\x17\n\non_success\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12\x16\n\x08on_error\x18\x04 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x18\n\non_timeout\x18\x05 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x17\n\x0fon_custom_event\x18\x06 \x01(\t\x12\x13\n\x0bon_rejected\x18\x07 \x01(\x08\x12\x12\n\non_expired\x18\x08 \x01(\x08\x12\x0c\n\x04when\x18\t \x01(\t\x12\'\n\x06\x66ilter\x18\n \x01(\x0b\x32\x17.waypost.v1.FieldFilter\x12\x12\n\nmax_rounds\x18\x0b \x01(\x05\x12\x16\n\x08metadata\x18\x0c \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x42\r\n\x0b_on_success\"/\n\x0b\x46ieldFilter\x12\x0f\n\x07include\x18\x01 \x03(\t\x12\x0f\n\x07\x65xclude\x18\x02 \x03(\t\"\x83\x01\n\x0eStopConditions\x12\x12\n\nmax_rounds\x18\x01 \x01(\x05\x12\x14\n\x0ctoken_budget\x18\x02 \x01(\x03\x12\x17\n\x0ftimeout_seconds\x18\x03 \x01(\x01\x12\x1a\n\x12required_approvals\x18\x04 \x03(\t\x12\x12\n\nnotify_url\x18\x05 \x01(\t*8\n\x04Join\x12\x14\n\x10JOIN_UNSPECIFIED\x10\x00\x12\x0c\n\x08JOIN_ALL\x10\x01\x12\x0c\n\x08JOIN_ANY\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,6 +43,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FLOWNODE'].fields_by_name['context_mapping']._serialized_options = b'\350\340\030\001'
   _globals['_FLOWNODE'].fields_by_name['metadata']._loaded_options = None
   _globals['_FLOWNODE'].fields_by_name['metadata']._serialized_options = b'\350\340\030\001'
+  _globals['_FLOWNODE'].fields_by_name['scopes']._loaded_options = None
+  _globals['_FLOWNODE'].fields_by_name['scopes']._serialized_options = b'\350\340\030\001'
   _globals['_CONDITIONALMAPPING'].fields_by_name['input_mapping']._loaded_options = None
   _globals['_CONDITIONALMAPPING'].fields_by_name['input_mapping']._serialized_options = b'\350\340\030\001'
   _globals['_FLOWEDGE'].fields_by_name['on_error']._loaded_options = None
@@ -51,20 +53,20 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FLOWEDGE'].fields_by_name['on_timeout']._serialized_options = b'\350\340\030\001'
   _globals['_FLOWEDGE'].fields_by_name['metadata']._loaded_options = None
   _globals['_FLOWEDGE'].fields_by_name['metadata']._serialized_options = b'\350\340\030\001'
-  _globals['_JOIN']._serialized_start=1444
-  _globals['_JOIN']._serialized_end=1500
+  _globals['_JOIN']._serialized_start=1466
+  _globals['_JOIN']._serialized_end=1522
   _globals['_FLOWDEFINITION']._serialized_start=103
   _globals['_FLOWDEFINITION']._serialized_end=425
   _globals['_FLOWNODE']._serialized_start=428
-  _globals['_FLOWNODE']._serialized_end=816
-  _globals['_MAPPINGCONDITION']._serialized_start=818
-  _globals['_MAPPINGCONDITION']._serialized_end=914
-  _globals['_CONDITIONALMAPPING']._serialized_start=916
-  _globals['_CONDITIONALMAPPING']._serialized_end=965
-  _globals['_FLOWEDGE']._serialized_start=968
-  _globals['_FLOWEDGE']._serialized_end=1259
-  _globals['_FIELDFILTER']._serialized_start=1261
-  _globals['_FIELDFILTER']._serialized_end=1308
-  _globals['_STOPCONDITIONS']._serialized_start=1311
-  _globals['_STOPCONDITIONS']._serialized_end=1442
+  _globals['_FLOWNODE']._serialized_end=838
+  _globals['_MAPPINGCONDITION']._serialized_start=840
+  _globals['_MAPPINGCONDITION']._serialized_end=936
+  _globals['_CONDITIONALMAPPING']._serialized_start=938
+  _globals['_CONDITIONALMAPPING']._serialized_end=987
+  _globals['_FLOWEDGE']._serialized_start=990
+  _globals['_FLOWEDGE']._serialized_end=1281
+  _globals['_FIELDFILTER']._serialized_start=1283
+  _globals['_FIELDFILTER']._serialized_end=1330
+  _globals['_STOPCONDITIONS']._serialized_start=1333
+  _globals['_STOPCONDITIONS']._serialized_end=1464
 # @@protoc_insertion_point(module_scope)

@@ -135,6 +135,7 @@ class FlowNode(_message.Message):
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     METADATA_FIELD_NUMBER: _builtins.int
     TOOL_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
     """Unique in the flow, and not "input", "context" or "run". Expressions read the node as $.NODE_ID."""
     agent_type: _builtins.str
@@ -161,6 +162,8 @@ class FlowNode(_message.Message):
     """Anything else to keep with it, such as its place in an editor. The broker does not read it."""
     tool: _builtins.str
     """The tool that does it, as SERVER__TOOL, in place of an agent. The flow needs the grant "tool:NAME"."""
+    scopes: _builtins.bytes
+    """A list of scopes. Its task gets those of the run's that are in it, and all of them if this is unset."""
     @_builtins.property
     def conditions(self) -> _containers.RepeatedCompositeFieldContainer[Global___MappingCondition]:
         """Mappings that are merged over `input_mapping` when their conditions hold."""
@@ -187,10 +190,11 @@ class FlowNode(_message.Message):
         description: _builtins.str = ...,
         metadata: _builtins.bytes = ...,
         tool: _builtins.str = ...,
+        scopes: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "approval", b"approval", "conditions", b"conditions", "context_mapping", b"context_mapping", "description", b"description", "fallback_schema", b"fallback_schema", "input_mapping", b"input_mapping", "join", b"join", "metadata", b"metadata", "node_id", b"node_id", "retry", b"retry", "skill", b"skill", "timeout_seconds", b"timeout_seconds", "tool", b"tool", "when", b"when"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "approval", b"approval", "conditions", b"conditions", "context_mapping", b"context_mapping", "description", b"description", "fallback_schema", b"fallback_schema", "input_mapping", b"input_mapping", "join", b"join", "metadata", b"metadata", "node_id", b"node_id", "retry", b"retry", "scopes", b"scopes", "skill", b"skill", "timeout_seconds", b"timeout_seconds", "tool", b"tool", "when", b"when"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -60,8 +60,11 @@ class ClientBatch(_message.Message):
     CANCELS_FIELD_NUMBER: _builtins.int
     WORKERS_FIELD_NUMBER: _builtins.int
     ACKNOWLEDGED_FIELD_NUMBER: _builtins.int
+    RENEWAL_FIELD_NUMBER: _builtins.int
     acknowledged: _builtins.int
     """The highest delivery number received. A connection that leaves one unacknowledged loses its tasks."""
+    renewal: _builtins.str
+    """A later JWT for the same caller, with the same roles and scopes. The session then lasts until it expires."""
     @_builtins.property
     def hello(self) -> Global___Hello:
         """In the first frame only."""
@@ -86,10 +89,11 @@ class ClientBatch(_message.Message):
         cancels: _abc.Iterable[_builtins.int] | None = ...,
         workers: _abc.Iterable[Global___WorkerUpdate] | None = ...,
         acknowledged: _builtins.int = ...,
+        renewal: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "calls", b"calls", "cancels", b"cancels", "hello", b"hello", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "calls", b"calls", "cancels", b"cancels", "hello", b"hello", "renewal", b"renewal", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -97,7 +101,7 @@ Global___ClientBatch: _TypeAlias = ClientBatch  # noqa: Y015
 
 @_typing.final
 class Hello(_message.Message):
-    """The session's credential. With neither field, a broker in dev mode sees an administrator."""
+    """The session's credential. With neither field it is the TLS client certificate, or dev mode's administrator."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -193,12 +197,15 @@ class BrokerFrame(_message.Message):
     DELIVERIES_FIELD_NUMBER: _builtins.int
     RECALLS_FIELD_NUMBER: _builtins.int
     FRAMES_READ_FIELD_NUMBER: _builtins.int
+    TOKEN_SECONDS_FIELD_NUMBER: _builtins.int
     principal: _builtins.str
     """Who the session speaks for, in answer to the hello. For an agent, it is the name for a WorkerUpdate."""
     frames_read: _builtins.int
     """How many of the client's frames the broker has read. It says so at least after every second one, so a
     client that is two ahead can let its next frame fill up meanwhile.
     """
+    token_seconds: _builtins.float
+    """In answer to a hello or a renewal with a JWT: how long the session has left unless it is renewed."""
     @_builtins.property
     def welcome(self) -> Global___Welcome:
         """In the first frame only."""
@@ -224,10 +231,11 @@ class BrokerFrame(_message.Message):
         deliveries: _abc.Iterable[Global___Delivery] | None = ...,
         recalls: _abc.Iterable[Global___Recall] | None = ...,
         frames_read: _builtins.int = ...,
+        token_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deliveries", b"deliveries", "frames_read", b"frames_read", "principal", b"principal", "recalls", b"recalls", "replies", b"replies", "welcome", b"welcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deliveries", b"deliveries", "frames_read", b"frames_read", "principal", b"principal", "recalls", b"recalls", "replies", b"replies", "token_seconds", b"token_seconds", "welcome", b"welcome"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -335,6 +343,7 @@ class Delivery(_message.Message):
     APPROVAL_ID_FIELD_NUMBER: _builtins.int
     END_USER_FIELD_NUMBER: _builtins.int
     SCOPES_FIELD_NUMBER: _builtins.int
+    TASK_TOKEN_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """Counts from 1 on each connection. Acknowledge it at once."""
     task_id: _builtins.str
@@ -375,6 +384,8 @@ class Delivery(_message.Message):
     """The approval that released it, if it needed one."""
     end_user: _builtins.str
     """The person that the work at the top of its chain was started by, as "user:NAME"."""
+    task_token: _builtins.str
+    """A short-lived JWT with which this attempt acts for the task. Empty if the task has no end user and no scopes."""
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[_messages_pb2.Message]:
         """The conversation so far. After a resume, the last message is the answer."""
@@ -418,10 +429,11 @@ class Delivery(_message.Message):
         approval_id: _builtins.str = ...,
         end_user: _builtins.str = ...,
         scopes: _abc.Iterable[_builtins.str] | None = ...,
+        task_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_output_modes", b"accepted_output_modes", "agent_type", b"agent_type", "approval_id", b"approval_id", "attempt", b"attempt", "checkpoint", b"checkpoint", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "deadline", b"deadline", "end_user", b"end_user", "input", b"input", "intent", b"intent", "messages", b"messages", "metadata", b"metadata", "node_id", b"node_id", "number", b"number", "parent_task_id", b"parent_task_id", "schema_id", b"schema_id", "scopes", b"scopes", "skill", b"skill", "submitted_by", b"submitted_by", "task_id", b"task_id", "token_budget", b"token_budget", "trace_id", b"trace_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_output_modes", b"accepted_output_modes", "agent_type", b"agent_type", "approval_id", b"approval_id", "attempt", b"attempt", "checkpoint", b"checkpoint", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "deadline", b"deadline", "end_user", b"end_user", "input", b"input", "intent", b"intent", "messages", b"messages", "metadata", b"metadata", "node_id", b"node_id", "number", b"number", "parent_task_id", b"parent_task_id", "schema_id", b"schema_id", "scopes", b"scopes", "skill", b"skill", "submitted_by", b"submitted_by", "task_id", b"task_id", "task_token", b"task_token", "token_budget", b"token_budget", "trace_id", b"trace_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

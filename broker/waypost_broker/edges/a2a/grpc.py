@@ -87,7 +87,7 @@ class _Rpc:
     ) -> tuple[Exchange, Any, Callable[[Message], Message]]:
         operation, pairs = self.operation, context.invocation_metadata()
         metadata: dict[str, Any] = dict(pairs or ())
-        proof = await self._service.gate.authenticator.grpc(self._path, metadata, body)
+        proof = await self._service.gate.authenticator.grpc(self._path, metadata, body, context.auth_context)
         parameters = read_parameters(metadata)
         parameters.require(self._version, self._path)
         if proof.caller.signs:

@@ -128,6 +128,7 @@ async def _submit(
         deadline_seconds=terms.deadline_seconds,
         max_attempts=terms.max_attempts,
         parent_task_id=terms.parent_task_id,
+        scope=terms.scope,
         token_budget=terms.token_budget,
     )
     _add_webhook(exchange, request, submission)

@@ -16,9 +16,9 @@ def plain_handler(gate: Gate, method: Method) -> "grpc.RpcMethodHandler[Any, Any
 
     async def admit(body: bytes, context: Context, arrival: Arrival) -> tuple[Any, Proof]:
         metadata: Any = context.invocation_metadata()
-        proof = (
-            ANYONE if method.is_public else await gate.authenticator.grpc(method.path, dict(metadata), body)
-        )
+        proof = ANYONE
+        if not method.is_public:
+            proof = await gate.authenticator.grpc(method.path, dict(metadata), body, context.auth_context)
         return parse(method.request_type, body), proof
 
     async def unary(body: bytes, context: Context) -> Any:

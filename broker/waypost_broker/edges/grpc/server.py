@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import grpc
+from cryptography import x509
 from google.protobuf import descriptor_pool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from waypost.errors import Unavailable
+from waypost.errors import InvalidKey, Unavailable
 from waypost.v1 import session_pb2
 from waypost_broker.api import METHODS
 from waypost_broker.config import Config
@@ -37,6 +38,9 @@ class GrpcServer:
                 # Otherwise a second broker would bind the same port and take half of the calls.
                 ("grpc.so_reuseport", 0),
                 ("grpc.max_receive_message_length", config.limits.request_bytes),
+                # As much as HTTP's head. A JWT that lists many groups can be over the usual 8 KB.
+                ("grpc.max_metadata_size", 2**16),
+                ("grpc.absolute_max_metadata_size", 2**16),
                 ("grpc.max_concurrent_streams", config.limits.session_calls),
                 ("grpc.keepalive_time_ms", max(keepalive_ms, 1000)),
                 ("grpc.http2.max_pings_without_data", 0),
@@ -66,20 +70,32 @@ class GrpcServer:
             [*filter(_is_described, services), health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
         )
 
-    def bind(self, host: str) -> int:
-        """Returns the port that was bound."""
-        address, tls = f"{host}:{self._config.grpc_port}", self._config.tls
+    def bind(self, host: str) -> dict[str, int]:
+        """The ports that were bound: `grpc`, and `grpc_mtls` if only that one takes client certificates."""
+        port, tls = self._config.grpc_port, self._config.tls
+        if not tls:
+            return {"grpc": self._listen(f"{host}:{port}", None, "--grpc-port")}
+        pairs = [(_read(tls.key_file), _read(tls.cert_file))]
+        plain = mutual = grpc.ssl_server_credentials(pairs)
+        if tls.client_ca_file:
+            mutual = grpc.ssl_server_credentials(pairs, _authorities(tls.client_ca_file), True)
+        if tls.require_client_cert or not tls.client_ca_file:
+            return {"grpc": self._listen(f"{host}:{port}", mutual, "--grpc-port")}
+        # grpcio either demands a client certificate or never asks for one, so each way needs its own port.
+        return {
+            "grpc": self._listen(f"{host}:{port}", plain, "--grpc-port"),
+            "grpc_mtls": self._listen(f"{host}:{tls.mtls_grpc_port}", mutual, "server.tls.mtls_grpc_port"),
+        }
+
+    def _listen(self, address: str, tls: grpc.ServerCredentials | None, setting: str) -> int:
         try:
-            if tls:
-                pair = (Path(tls.key_file).read_bytes(), Path(tls.cert_file).read_bytes())
-                port = self._server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
-            else:
-                port = self._server.add_insecure_port(address)
+            return (
+                self._server.add_secure_port(address, tls) if tls else self._server.add_insecure_port(address)
+            )
         except RuntimeError:
             raise Unavailable(
-                f"Cannot listen for gRPC on {address}. Choose another port with --grpc-port."
+                f"Cannot listen for gRPC on {address}. Choose another port with {setting}."
             ) from None
-        return port
 
     async def start(self) -> None:
         await self.set_ready(True)
@@ -93,6 +109,24 @@ class GrpcServer:
     async def stop(self) -> None:
         await self._health.enter_graceful_shutdown()
         await self._server.stop(self._config.shutdown_seconds)
+
+
+def _read(file: str) -> bytes:
+    try:
+        return Path(file).read_bytes()
+    except OSError as error:
+        raise InvalidKey(f"{file}, in server.tls, cannot be read: {error.strerror}.") from None
+
+
+def _authorities(file: str) -> bytes:
+    """gRPC would only say that it cannot listen."""
+    try:
+        x509.load_pem_x509_certificates(pem := _read(file))
+    except ValueError:
+        raise InvalidKey(
+            f"{file} holds no PEM certificate, so it cannot be server.tls.client_ca_file."
+        ) from None
+    return pem
 
 
 def _is_described(service: str) -> bool:

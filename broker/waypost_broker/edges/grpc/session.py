@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 import grpc
+from msgspec.structs import replace
 
 from waypost.errors import (
     InvalidSignature,
@@ -19,7 +20,7 @@ from waypost.errors import (
 from waypost.keys import PublicKey
 from waypost.signing import frame_payload
 from waypost.v1 import session_pb2 as pb
-from waypost_broker import checks, metrics
+from waypost_broker import checks, clock, metrics
 from waypost_broker.agents.workers import Crew
 from waypost_broker.api import METHODS, Method
 from waypost_broker.config import Config
@@ -153,8 +154,10 @@ class Session:
                 if proof is None:
                     await self._gate.check_tenant(caller)
                     proof = Proof(caller)
-                    held.enter_context(self._tethers.hold(caller, self._end))
+                    self._hold(caller, held)
                     self._outbox.frame().principal = caller.name
+                elif batch.renewal:
+                    await self._renew(caller, batch.renewal, held)
                 if self._ended.done():
                     return
                 await self._take(batch, proof, arrived_at)
@@ -165,7 +168,29 @@ class Session:
     async def _identify(self, hello: pb.Hello) -> tuple[Caller, PublicKey | None]:
         if hello.key_id:
             return await self._gate.authenticator.signer(hello.key_id)
-        return await self._gate.authenticator.bearer(hello.token), None
+        return await self._gate.authenticator.session(hello.token, self._context.auth_context), None
+
+    async def _renew(self, caller: Caller, token: str, held: contextlib.ExitStack) -> None:
+        if not caller.term:
+            raise MalformedInput("Only a session that began with a JWT can be renewed.")
+        try:
+            renewed = await self._gate.authenticator.bearer(token)
+        except Unavailable:
+            # The old token still stands, and with no answer the client tries again.
+            return
+        if not renewed.term or replace(renewed, term=caller.term) != caller:
+            raise Unavailable("The new token has another caller, roles or scopes. Connect again with it.")
+        caller.term.expires_at, caller.term.broker_key_id = (
+            renewed.term.expires_at,
+            renewed.term.broker_key_id,
+        )
+        held.close()
+        self._hold(caller, held)
+
+    def _hold(self, caller: Caller, held: contextlib.ExitStack) -> None:
+        held.enter_context(self._tethers.hold(caller, self._end))
+        if caller.term:
+            self._outbox.frame().token_seconds = clock.seconds_until(caller.term.expires_at)
 
     async def _take(self, batch: pb.ClientBatch, proof: Proof, arrived_at: float) -> None:
         max_calls = self._config.limits.session_calls

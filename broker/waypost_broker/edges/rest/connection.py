@@ -1,25 +1,32 @@
-"""uvicorn's httptools protocol, with two gaps closed.
+"""uvicorn's httptools protocol, with three gaps closed.
 
 It bounds the size and the wait of a request's line and headers. And it keeps the body of a request that
-offers an upgrade to HTTP/2, as Java's HttpClient and `curl --http2` do, which httptools would drop.
+offers an upgrade to HTTP/2, as Java's HttpClient and `curl --http2` do, which httptools would drop. And it
+passes on the client's certificate, which uvicorn does not.
 """
 
 import asyncio
+import ssl
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from waypost_broker.gate.identity import CLIENT_CERTIFICATE
 
 HEAD_BYTES = 65536
 HEAD_SECONDS = 30.0
 
 
 class Connection(HttpToolsProtocol):
+    _certificate = b""
     _head_bytes = 0
     _head_timer: asyncio.TimerHandle | None = None
     """Runs while a head is awaited."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        if (tls := transport.get_extra_info("ssl_object")) and (der := tls.getpeercert(binary_form=True)):
+            self._certificate = ssl.DER_cert_to_PEM_cert(der).encode()
         self._await_head()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -44,6 +51,8 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._stop_awaiting_head()
         if not self.parser.should_upgrade():
+            if self._certificate:
+                self.headers.append((CLIENT_CERTIFICATE.encode(), self._certificate))
             super().on_headers_complete()
 
     def on_message_complete(self) -> None:

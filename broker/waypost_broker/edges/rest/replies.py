@@ -43,6 +43,8 @@ def refusal_headers(error: WaypostError) -> dict[str, str]:
         headers["Retry-After"] = str(max(1, math.ceil(error.details.get("retry_after_seconds", 1))))
     elif error.http_status == 401:
         headers["WWW-Authenticate"] = 'Bearer realm="waypost"'
+        if url := error.details.get("resource_metadata"):
+            headers["WWW-Authenticate"] += f', resource_metadata="{url}"'
     elif error.http_status == 405:
         headers["Allow"] = ", ".join(error.details["allowed"])
     return headers

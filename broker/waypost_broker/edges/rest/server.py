@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import ssl
 
 import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -35,6 +36,8 @@ class HttpServer:
                 timeout_graceful_shutdown=shutdown_seconds,  # type: ignore[arg-type]
                 ssl_certfile=tls.cert_file if tls else None,
                 ssl_keyfile=tls.key_file if tls else None,
+                ssl_ca_certs=tls.client_ca_file if tls else None,
+                ssl_cert_reqs=_client_check(tls),
             )
         )
 
@@ -42,7 +45,7 @@ class HttpServer:
         try:
             self._server.config.load()
         except OSError as error:
-            raise InvalidKey(f"The certificate or key in server.tls cannot be used: {error}") from None
+            raise InvalidKey(f"A certificate or the key in server.tls cannot be used: {error}") from None
         self._server.lifespan = LifespanOff(self._server.config)
         await self._server.startup([self._socket])
         self._ticking = asyncio.create_task(self._server.main_loop())
@@ -58,3 +61,9 @@ class HttpServer:
     async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope[STOPPING] = self._stopping
         await self._app(scope, receive, send)
+
+
+def _client_check(tls: Tls | None) -> ssl.VerifyMode:
+    if not (tls and tls.client_ca_file):
+        return ssl.CERT_NONE
+    return ssl.CERT_REQUIRED if tls.require_client_cert else ssl.CERT_OPTIONAL

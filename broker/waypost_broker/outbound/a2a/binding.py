@@ -1,7 +1,7 @@
 """What the three bindings have in common."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -28,7 +28,9 @@ class Binding(Protocol):
     packed: bool
     """As for ContentWriter."""
 
-    def call(self, operation: Operation, request: Any) -> AsyncGenerator[a2a.StreamResponse, None]:
+    def call(
+        self, operation: Operation, request: Any, headers: Mapping[str, str]
+    ) -> AsyncGenerator[a2a.StreamResponse, None]:
         """The replies to a 1.0 request, each of them `timely`. Raises CallFailed or TooLarge."""
 
     async def close(self) -> None: ...

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from waypost.errors import Unauthenticated
 from waypost.keys import PrivateKey, load_public_key
-from waypost_broker.gate.tethers import check_usable
+from waypost_broker.gate.terms import check_usable
 from waypost_broker.store.rows import CredentialRow
 from waypost_broker.store.store import Store
 

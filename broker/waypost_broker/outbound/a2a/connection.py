@@ -12,18 +12,28 @@ from waypost_broker.outbound.a2a import dialects, interfaces
 from waypost_broker.outbound.a2a.binding import STREAMING, Binding, Operation, garbage
 from waypost_broker.outbound.a2a.http_binding import HttpBinding
 from waypost_broker.outbound.a2a.share import Share
+from waypost_broker.outbound.attempt import Attempt
 from waypost_broker.outbound.http import HttpClient
 from waypost_broker.outbound.loading import load
 from waypost_broker.outbound.target import Target
 
 
 class Connection:
-    def __init__(self, target: Target, card: a2a.AgentCard, binding: Binding) -> None:
+    def __init__(
+        self,
+        target: Target,
+        card: a2a.AgentCard,
+        binding: Binding,
+        headers: dict[str, str],
+        attempt: Attempt | None,
+    ) -> None:
         agent = target.agent
         self.capabilities = card.capabilities
         self.packed = binding.packed
         self._target = target
         self._binding = binding
+        self._headers = headers
+        self._attempt = attempt
         self._streamed = 0
         self._tenant = next(
             interface.tenant
@@ -56,7 +66,8 @@ class Connection:
     async def _updates(self, operation: Operation, request: Any) -> AsyncGenerator[a2a.StreamResponse, None]:
         """At least one."""
         request.tenant = self._tenant
-        async with aclosing(self._binding.call(operation, request)) as replies:
+        headers = self._headers | (await self._attempt.token_header() if self._attempt else {})
+        async with aclosing(self._binding.call(operation, request, headers)) as replies:
             if (update := await anext(replies, None)) is None:
                 raise garbage("it is empty.")
             while update is not None:
@@ -76,15 +87,22 @@ class Connection:
 
 
 async def connect(
-    client: HttpClient, target: Target, card: a2a.AgentCard, share: Share, extensions: Sequence[str] = ()
+    client: HttpClient,
+    target: Target,
+    card: a2a.AgentCard,
+    share: Share,
+    extensions: Sequence[str] = (),
+    attempt: Attempt | None = None,
 ) -> Connection:
     headers = target.authorization
     if extensions:
         is_legacy = target.agent.protocol_version == interfaces.LEGACY
         headers["X-A2A-Extensions" if is_legacy else "A2A-Extensions"] = ",".join(extensions)
     if target.agent.binding == interfaces.GRPC:
-        return Connection(target, card, (await load("a2a.grpc_binding")).GrpcBinding(target, headers))
-    return Connection(target, card, HttpBinding(client, target, await _dialect(target), headers, share))
+        binding = (await load("a2a.grpc_binding")).GrpcBinding(target)
+    else:
+        binding = HttpBinding(client, target, await _dialect(target), share)
+    return Connection(target, card, binding, headers, attempt)
 
 
 async def _dialect(target: Target) -> dialects.Dialect:

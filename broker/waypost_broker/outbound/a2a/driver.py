@@ -56,7 +56,7 @@ class A2aDriver:
         def abandon(remote_id: str) -> None:
             self._background.spawn(self._cancel(target, task_id, remote_id))
 
-        server = await self._connect(target, card, requests.extensions(attempt.delivery, card))
+        server = await self._connect(target, card, requests.extensions(attempt.delivery, card), attempt)
         async with contextlib.aclosing(server):
             with self._callbacks.expect(task_id) if calls_back else contextlib.nullcontext() as callback:
                 await Relay(self._store, attempt, server, callback, abandon).run()
@@ -67,10 +67,14 @@ class A2aDriver:
             await self._cancel(target, task_id, place.remote_task_id)
 
     async def _connect(
-        self, target: Target, card: a2a.AgentCard, extensions: Sequence[str] = ()
+        self,
+        target: Target,
+        card: a2a.AgentCard,
+        extensions: Sequence[str] = (),
+        attempt: Attempt | None = None,
     ) -> Connection:
         share = self._shares[target.agent.tenant, target.agent.agent_type]
-        return await connect(self._client, target, card, share, extensions)
+        return await connect(self._client, target, card, share, extensions, attempt)
 
     async def _cancel(self, target: Target, task_id: str, remote_id: str) -> None:
         agent, cause = target.agent, ""

@@ -48,19 +48,23 @@ _REFUSALS = (
 class GrpcBinding:
     packed = False
 
-    def __init__(self, target: Target, headers: Mapping[str, str]) -> None:
+    def __init__(self, target: Target) -> None:
         self._target = target
-        self._context = ClientCallContext(service_parameters=dict(headers))
         self._transport: ClientTransport | None = None
 
-    def call(self, operation: Operation, request: Any) -> AsyncGenerator[a2a.StreamResponse, None]:
-        return timely(self._replies(operation, request), self._target.seconds)
+    def call(
+        self, operation: Operation, request: Any, headers: Mapping[str, str]
+    ) -> AsyncGenerator[a2a.StreamResponse, None]:
+        return timely(self._replies(operation, request, headers), self._target.seconds)
 
-    async def _replies(self, operation: Operation, request: Any) -> AsyncGenerator[a2a.StreamResponse, None]:
+    async def _replies(
+        self, operation: Operation, request: Any, headers: Mapping[str, str]
+    ) -> AsyncGenerator[a2a.StreamResponse, None]:
         if not self._transport:
             kind = CompatGrpcTransport if self._target.agent.protocol_version == LEGACY else GrpcTransport
             self._transport = kind(cast(grpc.aio.Channel, _Lenient(await _open_channel(self._target))), None)
-        result = getattr(self._transport, _METHODS[operation])(request, context=self._context)
+        context = ClientCallContext(service_parameters=dict(headers))
+        result = getattr(self._transport, _METHODS[operation])(request, context=context)
         try:
             if operation not in STREAMING:
                 yield as_update(await result)

@@ -33,20 +33,19 @@ _UNREADABLE = (ValueError, TypeError, OverflowError, RecursionError, json_format
 class HttpBinding:
     packed = True
 
-    def __init__(
-        self, client: HttpClient, target: Target, dialect: Dialect, headers: Mapping[str, str], share: Share
-    ) -> None:
+    def __init__(self, client: HttpClient, target: Target, dialect: Dialect, share: Share) -> None:
         self._client = client
         self._target = target
         self._dialect = dialect
         self._share = share
-        self._headers = {"A2A-Version": target.agent.protocol_version, **headers}
         self._limits = target.config.limits
 
-    async def call(self, operation: Operation, request: Any) -> AsyncGenerator[a2a.StreamResponse, None]:
+    async def call(
+        self, operation: Operation, request: Any, headers: Mapping[str, str]
+    ) -> AsyncGenerator[a2a.StreamResponse, None]:
         try:
             async with aclosing(
-                timely(self._documents(operation, request), self._target.seconds)
+                timely(self._documents(operation, request, headers), self._target.seconds)
             ) as documents:
                 async for document in documents:
                     read = functools.partial(self._read, operation, document)
@@ -59,10 +58,16 @@ class HttpBinding:
     async def close(self) -> None:
         """The client is shared."""
 
-    async def _documents(self, operation: Operation, request: Any) -> AsyncGenerator[bytes, None]:
+    async def _documents(
+        self, operation: Operation, request: Any, given: Mapping[str, str]
+    ) -> AsyncGenerator[bytes, None]:
         target, max_bytes = self._target, self._limits.task_bytes
         verb, url, plain = self._dialect.write(target.agent.endpoint, operation, request)
-        headers = {**self._headers, "Accept": _EVENT_STREAM if operation in STREAMING else "application/json"}
+        headers = {
+            "A2A-Version": target.agent.protocol_version,
+            **given,
+            "Accept": _EVENT_STREAM if operation in STREAMING else "application/json",
+        }
         if plain is not None:
             headers["Content-Type"] = "application/json"
         body = b"" if plain is None else payloads.encode(plain)

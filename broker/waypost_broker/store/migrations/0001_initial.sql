@@ -72,7 +72,8 @@ CREATE TABLE credentials (
     revision BIGINT NOT NULL,
     tenant TEXT COLLATE "C" NOT NULL,
     kind TEXT NOT NULL CHECK (kind IN (
-        'key', 'agent_token', 'admin_token', 'user_token', 'enrolment_token', 'broker_key'
+        'key', 'agent_token', 'admin_token', 'user_token', 'enrolment_token', 'broker_key',
+        'oauth_client', 'certificate'
     )),
     principal TEXT COLLATE "C" NOT NULL,
     created_at BIGINT NOT NULL,

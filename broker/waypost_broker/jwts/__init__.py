@@ -1,0 +1,1 @@
+"""JSON Web Tokens: those that the broker signs, and those of outside providers."""
