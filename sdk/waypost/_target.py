@@ -1,5 +1,6 @@
 """Settles a client's connection options from its arguments and the environment."""
 
+import codecs
 import os
 import ssl
 from collections.abc import Sequence
@@ -70,11 +71,15 @@ def _tls(ca_file: File | None, cert_file: File | None, key_file: File | None) ->
         return grpc.ssl_channel_credentials(authorities)
     chain, key_file = _certificates(cert_file, "the client certificate"), key_file or cert_file
     _check_pair(cert_file, key_file)
-    return grpc.ssl_channel_credentials(authorities, Path(key_file).read_bytes(), chain)
+    return grpc.ssl_channel_credentials(authorities, _read(key_file), chain)
+
+
+def _read(file: File) -> bytes:
+    return Path(file).read_bytes().removeprefix(codecs.BOM_UTF8)
 
 
 def _certificates(file: File, what: str) -> bytes:
-    if b"CERTIFICATE-----" not in (pem := Path(file).read_bytes()):
+    if b"CERTIFICATE-----" not in (pem := _read(file)):
         raise ValueError(f"{file} holds no PEM certificate, so it cannot be {what}")
     return pem
 

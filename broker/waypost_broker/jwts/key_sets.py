@@ -70,12 +70,13 @@ class KeySet:
         self._is_down = False
 
     async def named(self, key_id: str) -> "list[Key]":
-        """The keys that a token with this `kid` may be signed with. A known one never waits for a fetch."""
-        keys, now = self._trusted(key_id), time.monotonic()
-        is_due = not keys or now - self._fetched_at > self._settings.keys_refresh_seconds
+        """The keys that a token with this `kid` may be signed with."""
+        keys, now, period = self._trusted(key_id), time.monotonic(), self._settings.keys_refresh_seconds
+        is_due = not keys or now - self._fetched_at > period
         if is_due and not self._fetching and now - self._tried_at >= self._settings.keys_retry_seconds:
             self._fetching = self._background.spawn(self._refresh())
-        if not keys and self._fetching:
+        # After a quiet spell, the provider may long since have withdrawn the key.
+        if self._fetching and (not keys or now - self._tried_at > 2 * period):
             await asyncio.wait([self._fetching])
             keys = self._trusted(key_id)
         if not keys and self._is_down:

@@ -1,5 +1,6 @@
 """The gRPC server, with health and reflection."""
 
+import codecs
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -113,7 +114,7 @@ class GrpcServer:
 
 def _read(file: str) -> bytes:
     try:
-        return Path(file).read_bytes()
+        return Path(file).read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise InvalidKey(f"{file}, in server.tls, cannot be read: {error.strerror}.") from None
 

@@ -1,0 +1,159 @@
+import codecs
+import socket
+
+import httpx
+import pytest
+
+import waypost
+from tests.cli.support import Shell
+from tests.conftest import running_broker
+from tests.flows.support import Team, echo
+from tests.identity.authority import Authority, Files
+from tests.identity.support import Visitor, everywhere
+from tests.tasks.support import collect
+from tests.trust.wire import outcome
+from waypost.testing import Broker
+
+
+@pytest.fixture(scope="module")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("certificates"))
+
+
+def as_windows_saves(*files):
+    joined = b"\n".join(file.read_bytes() for file in files)
+    (copy := files[0].with_suffix(".crt")).write_bytes(codecs.BOM_UTF8 + joined.replace(b"\n", b"\r\n"))
+    return copy
+
+
+def tls(authority, **rest):
+    authorities, certificate, key = (str(as_windows_saves(file)) for file in authority.issue("broker"))
+    return {
+        "server": {"tls": {"cert_file": certificate, "key_file": key, "client_ca_file": authorities, **rest}}
+    }
+
+
+@pytest.fixture(scope="module")
+def broker(authority, new_database):
+    with running_broker(config=tls(authority), database_url=new_database()) as started:
+        yield started
+
+
+class CertifiedTeam(Team):
+    """Its administrator has a token, and a certificate that names no agent."""
+
+    def __init__(self, broker, files):
+        self._files = files._asdict()
+        super().__init__(broker)
+
+    def client(self, **options):
+        return super().client(**self._files | {"token": self.broker.admin_token} | options)
+
+
+@pytest.fixture
+async def team(broker, authority):
+    async with CertifiedTeam(broker, authority.issue("operator")) as entered:
+        yield entered
+
+
+async def test_a_certificate_is_its_agent_on_every_edge_until_it_is_revoked(team, authority):
+    agent = await team.agent()
+    task = await team.admin.submit_task(agent, {})
+    with Visitor(team.broker, tls=authority.issue(agent)) as visitor:
+        assert visitor.reads(task) == everywhere("OK")
+        assert outcome(visitor.call, "CreateToken") == "PERMISSION_DENIED"
+        [seen] = await collect(team.admin.list_credentials(principal=agent))
+        assert (seen.kind, seen.credential_id) == ("certificate", visitor.call("GetCaller").credential_id)
+        endings = visitor.watches(task)
+        await team.admin.revoke_credential(seen.credential_id)
+        assert endings() == visitor.reads(task) == everywhere("CREDENTIAL_REVOKED")
+    await team.serve(agent, echo, key=None, **authority.issue("next", f"waypost://{agent}")._asdict())
+    assert (await team.ended(task)).state == "completed"
+
+
+async def test_names_and_their_refusals(team, authority):
+    agent, other = await team.agent(), await team.agent()
+    task = await team.admin.submit_task(agent, {})
+    for names, reason in [
+        ((other, f"waypost://default/{agent}", "https://example.test"), "OK"),
+        ((agent, f"waypost://acme/{agent}"), "UNAUTHENTICATED"),
+        ((agent, f"waypost://{agent}", f"waypost://{other}"), "UNAUTHENTICATED"),
+        ((agent, "spiffe://elsewhere/web"), "UNAUTHENTICATED"),
+        (("user:admin",), "UNAUTHENTICATED"),
+        ((f"{agent}\0",), "UNAUTHENTICATED"),
+    ]:
+        with Visitor(team.broker, tls=authority.issue(*names)) as visitor:
+            assert visitor.reads(task) == everywhere(reason), names
+    with Visitor(team.broker, "wpt_unknown", authority.issue(agent)) as visitor:
+        assert visitor.reads(task) == everywhere("UNAUTHENTICATED")
+
+
+async def test_both_ports_turn_away_a_connection_with_no_good_certificate(team, authority, tmp_path):
+    agent = await team.agent()
+    foreign = Authority(tmp_path).issue(agent)._replace(ca_file=authority.file)
+    for files in (Files(authority.file), foreign, authority.issue(agent, seconds=-60)):
+        with Visitor(team.broker, team.broker.admin_token, files) as visitor:
+            with pytest.raises(ConnectionError):
+                visitor.call("GetCaller")
+            with pytest.raises(httpx.TransportError):
+                visitor.http.get("/healthz")
+
+
+@pytest.fixture(scope="module")
+def lenient(authority):
+    config = tls(
+        authority, require_client_cert=False, mtls_grpc_port=0, client_uri_prefix="spiffe://corp/sa/"
+    )
+    with running_broker(config=config) as started:
+        yield started
+
+
+async def test_optional_certificates_have_a_grpc_port_of_their_own_and_are_cut_at_expiry(lenient, authority):
+    async with CertifiedTeam(lenient, Files(authority.file)) as team:
+        agent = await team.agent()
+        task = await team.admin.submit_task(agent, {})
+        with Visitor(lenient, lenient.admin_token, Files(authority.file)) as visitor:
+            assert visitor.reads(task) == everywhere("OK")
+            card = visitor.http.get(f"/a2a/{agent}/.well-known/agent-card.json").json()
+            assert card["securitySchemes"]["mtls"]["type"] == "mutualTLS"
+        files = authority.issue("pod", f"spiffe://corp/sa/{agent}", seconds=4)
+        with Visitor(lenient, tls=files, address=lenient.mtls_address) as visitor:
+            assert visitor.watches(task)() == everywhere("CREDENTIAL_EXPIRED")
+            assert outcome(visitor.call, "GetCaller") == "CREDENTIAL_EXPIRED"
+
+
+async def test_a_header_cannot_stand_in_for_a_certificate(lenient, authority):
+    async with CertifiedTeam(lenient, Files(authority.file)) as team:
+        pem = authority.issue(await team.agent()).tls_cert_file.read_bytes().replace(b"\n", b" ")
+    plain = socket.create_connection(("127.0.0.1", lenient.port))
+    with Files(authority.file).for_http().wrap_socket(plain, server_hostname="127.0.0.1") as connection:
+        connection.sendall(b"GET /v1/caller HTTP/1.1\r\nHost: a\r\n:client-certificate: %b\r\n\r\n" % pem)
+        assert connection.recv(100).startswith(b"HTTP/1.1 400")
+
+
+async def test_the_command_line_takes_one_file_with_both_as_windows_saves_it(lenient, authority):
+    async with CertifiedTeam(lenient, Files(authority.file)) as team:
+        _, certificate, key = authority.issue(agent := await team.agent())
+    file = as_windows_saves(certificate, key)
+    options = ("--address", lenient.mtls_address, "--ca-file", authority.file, "--tls-cert-file", file)
+    assert Shell(lenient).json("whoami", *options)["principal"] == agent
+
+
+def test_options_that_do_not_fit_are_named(authority):
+    (_, certificate, key), stranger = authority.issue("a"), authority.issue("b").tls_key_file
+    for options, words in [
+        ({"tls_cert_file": certificate}, "does not hold the PEM private key"),
+        ({"tls_cert_file": certificate, "tls_key_file": stranger}, "does not hold the PEM private key"),
+        ({"tls_cert_file": key}, "holds no PEM certificate"),
+        ({"tls_key_file": key}, "only with a TLS certificate"),
+        ({"client_id": "a"}, "needs its secret"),
+        ({"client_id": "a", "client_secret": "b", "token": "c"}, "not both"),
+        ({"token": "c", "scopes": []}, "only with a client id"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            waypost.Client("127.0.0.1:1", **options)
+    with (
+        pytest.raises(RuntimeError, match="holds no PEM certificate"),
+        Broker(config=tls(authority, client_ca_file=str(key))),
+    ):
+        pass
