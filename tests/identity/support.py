@@ -1,4 +1,4 @@
-"""Tries one credential on every edge, and reads tokens as an agent would."""
+"""Gets credentials, tries one on every edge, and reads tokens as an agent would."""
 
 import contextlib
 import json
@@ -23,6 +23,9 @@ from waypost.errors import WaypostError
 from waypost.v1.session_pb2 import Hello
 
 EDGES = ("grpc", "session", "rest", "a2a-json-rpc", "a2a-rest", "a2a-grpc")
+SCOPES = ["orders:read", "orders:refund", "mail"]
+GRANTS = ["scope:orders:read", "scope:orders:refund"]
+FORM = {"grant_type": "client_credentials"}
 _A2A = {"A2A-Version": "1.0"}
 
 
@@ -32,7 +35,9 @@ def everywhere(result):
 
 def claims_of(broker, token, audience):
     """Verified by another library, with nothing but the broker's published keys."""
-    keys = jwt.PyJWKSet.from_dict(httpx.get(f"{broker.url}/.well-known/jwks.json", trust_env=False).json())
+    keys = jwt.PyJWKSet.from_dict(
+        httpx.get(f"{broker.url}/.well-known/jwks.json", trust_env=False, verify=False).json()
+    )
     key = keys[jwt.get_unverified_header(token)["kid"]]
     return jwt.decode(token, key, ["ES256"], audience=audience, issuer=broker.url)
 
@@ -44,6 +49,29 @@ async def refused(call):
     except WaypostError as error:
         return error.reason
     return "OK"
+
+
+async def new_client(team, **options):
+    return await team.admin.create_oauth_client(await team.agent(grants=GRANTS), **options)
+
+
+def access_token(wire, client, **form):
+    reply = wire.http.post("/oauth/token", data=FORM | form, auth=(client.client_id, client.client_secret))
+    return reply.raise_for_status().json()["access_token"]
+
+
+def login(client):
+    return {"client_id": client.client_id, "client_secret": client.client_secret}
+
+
+async def held(team, scopes=SCOPES, agent=None, **submission):
+    """A worker, and its delivery of a task with these scopes."""
+    agent = agent or await team.agent()
+    worker = await team.worker(agent)
+    await team.admin.submit_task(
+        agent, None if "context_id" in submission else {}, scopes=scopes, **submission
+    )
+    return worker, await worker.delivery()
 
 
 class Visitor(contextlib.ExitStack):

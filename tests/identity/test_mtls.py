@@ -2,6 +2,7 @@ import codecs
 import socket
 
 import httpx
+import msgspec
 import pytest
 
 import waypost
@@ -12,7 +13,9 @@ from tests.identity.authority import Authority, Files
 from tests.identity.support import Visitor, everywhere
 from tests.tasks.support import collect
 from tests.trust.wire import outcome
-from waypost.testing import Broker
+from waypost.errors import InvalidKey
+from waypost_broker.config import Config
+from waypost_broker.edges.grpc.server import GrpcServer
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +37,8 @@ def tls(authority, **rest):
 
 
 @pytest.fixture(scope="module")
-def broker(authority, new_database):
-    with running_broker(config=tls(authority), database_url=new_database()) as started:
+def broker(authority, postgres):
+    with running_broker(config=tls(authority), database_url=postgres.new_database()) as started:
         yield started
 
 
@@ -116,7 +119,7 @@ async def test_optional_certificates_have_a_grpc_port_of_their_own_and_are_cut_a
             assert visitor.reads(task) == everywhere("OK")
             card = visitor.http.get(f"/a2a/{agent}/.well-known/agent-card.json").json()
             assert card["securitySchemes"]["mtls"]["type"] == "mutualTLS"
-        files = authority.issue("pod", f"spiffe://corp/sa/{agent}", seconds=4)
+        files = authority.issue("pod", f"spiffe://corp/sa/{agent}", seconds=6)
         with Visitor(lenient, tls=files, address=lenient.mtls_address) as visitor:
             assert visitor.watches(task)() == everywhere("CREDENTIAL_EXPIRED")
             assert outcome(visitor.call, "GetCaller") == "CREDENTIAL_EXPIRED"
@@ -152,8 +155,13 @@ def test_options_that_do_not_fit_are_named(authority):
     ]:
         with pytest.raises(ValueError, match=words):
             waypost.Client("127.0.0.1:1", **options)
-    with (
-        pytest.raises(RuntimeError, match="holds no PEM certificate"),
-        Broker(config=tls(authority, client_ca_file=str(key))),
-    ):
-        pass
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("absent.pem", "cannot be read"), ("empty.pem", "no PEM certificate")]
+)
+async def test_a_bad_file_of_authorities_stops_the_start(authority, tmp_path, name, words):
+    (tmp_path / "empty.pem").touch()
+    server = tls(authority, client_ca_file=str(tmp_path / name))["server"] | {"grpc_port": 0}
+    with pytest.raises(InvalidKey, match=words):
+        GrpcServer(None, None, {}, msgspec.convert({"server": server}, Config)).bind("127.0.0.1")

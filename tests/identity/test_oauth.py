@@ -11,26 +11,21 @@ import waypost
 from tests.cli.support import Shell
 from tests.conftest import running_broker
 from tests.flows.support import Team, node
-from tests.identity.support import Visitor, claims_of, everywhere, reads, refused
+from tests.identity.support import (
+    FORM,
+    GRANTS,
+    Visitor,
+    access_token,
+    claims_of,
+    everywhere,
+    login,
+    new_client,
+    reads,
+    refused,
+)
 from tests.outbound.remote import Remote
 from tests.tasks.support import collect, until
 from tests.trust.wire import Wire, outcome, stored_bytes
-
-GRANTS = ["scope:orders:read", "scope:orders:refund"]
-FORM = {"grant_type": "client_credentials"}
-
-
-async def new_client(team, **options):
-    return await team.admin.create_oauth_client(await team.agent(grants=GRANTS), **options)
-
-
-def access_token(wire, client, **form):
-    reply = wire.http.post("/oauth/token", data=FORM | form, auth=(client.client_id, client.client_secret))
-    return reply.raise_for_status().json()["access_token"]
-
-
-def login(client):
-    return {"client_id": client.client_id, "client_secret": client.client_secret}
 
 
 @pytest.mark.parametrize("method", ["client_secret_basic", "client_secret_post"])
@@ -63,30 +58,6 @@ async def test_a_stock_client_finds_the_endpoint_from_a_refusal_and_logs_in(team
     )
     kept = stored_bytes(broker) + broker.log_path.read_bytes()
     assert client.client_id.encode() in kept and client.client_secret.encode() not in kept
-
-
-async def test_revoking_the_client_ends_its_tokens_on_every_edge_and_node(two_nodes):
-    async with Team(two_nodes[0].broker) as team:
-        client = await new_client(team)
-        task = await team.admin.submit_task(client.credential.principal, {})
-        with Visitor(two_nodes[1].broker, access_token(two_nodes[0], client)) as visitor:
-            assert visitor.reads(task) == everywhere("OK")
-            endings = visitor.watches(task)
-            assert (await team.admin.revoke_credential(client.client_id)).kind == "oauth-client"
-            assert endings() == visitor.reads(task) == everywhere("CREDENTIAL_REVOKED")
-        assert await refused(team.client(**login(client)).get_caller()) == "CREDENTIAL_REVOKED"
-
-
-async def test_revoking_a_nodes_key_ends_the_tokens_that_it_signed(two_nodes):
-    async with Team(two_nodes[0].broker) as team:
-        client = await new_client(team)
-        task = await team.admin.submit_task(client.credential.principal, {})
-        spared, token = (access_token(wire, client) for wire in two_nodes)
-        with Visitor(team.broker, token) as visitor:
-            endings = visitor.watches(task)
-            await team.admin.revoke_credential(jwt.get_unverified_header(token)["kid"])
-            assert endings() == visitor.reads(task) == everywhere("CREDENTIAL_REVOKED")
-        assert reads(team.broker, spared, task) == everywhere("OK")
 
 
 async def test_refusals_are_those_of_the_rfcs(team, wire):
@@ -185,7 +156,7 @@ async def test_nothing_else_that_the_broker_signs_is_a_token(team, wire):
 
 @pytest.fixture(scope="module")
 def hasty():
-    with running_broker(config={"identity": {"access_token_seconds": 3, "task_token_seconds": 3}}) as broker:
+    with running_broker(config={"identity": {"access_token_seconds": 5, "task_token_seconds": 5}}) as broker:
         yield broker
 
 

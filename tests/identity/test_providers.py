@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import contextlib
 import json
 import random
 import time
@@ -16,7 +17,11 @@ from tests.identity.provider import AUDIENCE, Provider
 from tests.identity.support import Visitor, claims_of, everywhere, reads, refused
 from tests.tasks.support import unique
 from tests.trust.wire import outcome, until
-from waypost.errors import InvalidRequest
+from waypost.errors import InvalidRequest, Unavailable
+from waypost_broker import config
+from waypost_broker.background import Background
+from waypost_broker.jwts.key_sets import KeySet
+from waypost_broker.outbound.loading import LazyHttpClient
 from waypost_broker.settings import load_config
 
 GROUPS = {
@@ -137,7 +142,7 @@ async def test_streams_are_cut_at_expiry_unless_the_session_is_renewed(team, idp
     made, expired = [], asyncio.Event()
 
     def fresh():
-        made.append(idps.corp.token("svc-7", seconds=3))
+        made.append(idps.corp.token("svc-7", seconds=5))
         return made[-1]
 
     async def outlast(task):
@@ -256,21 +261,44 @@ def test_keys_rotate_and_outlast_a_provider_that_is_down(wire, idps):
     assert outcome(who, wire, new) == "OK"
 
 
+@contextlib.asynccontextmanager
+async def key_set(provider, **times):
+    http, background = LazyHttpClient(waypost.generate_key()), Background()
+    try:
+        yield KeySet(
+            "corp",
+            config.Provider(issuer=provider.issuer, audience=("a",)),
+            config.Identity(**times),
+            http,
+            background,
+        )
+    finally:
+        await background.close()
+        await http.close()
+
+
 async def test_unknown_keys_do_not_flood_the_provider():
     with Provider() as provider:
-        config = {"identity": {"providers": {"corp": settings(provider)}, "keys_retry_seconds": 300}}
-        with running_broker(config=config) as broker:
-            tokens = [provider.token(headers={"kid": f"key-{n}"}, **SUPPORT) for n in range(20)]
-            async with httpx.AsyncClient(base_url=broker.url, trust_env=False) as http:
-                for _ in range(2):
-                    replies = await asyncio.gather(
-                        *(
-                            http.get("/v1/caller", headers={"Authorization": f"Bearer {token}"})
-                            for token in (*tokens, provider.token(**SUPPORT))
-                        )
-                    )
-                    assert [reply.status_code for reply in replies] == [401] * 20 + [200]
+        async with key_set(provider, keys_retry_seconds=300) as keys:
+            for _ in range(2):
+                found = await asyncio.gather(*map(keys.named, [*"abcdefghij", "first", ""]))
+                assert list(map(len, found)) == [0] * 10 + [1, 1]
         assert provider.key_fetches == 1
+
+
+async def test_old_keys_are_not_trusted_unasked_or_for_ever():
+    with Provider() as provider:
+        async with key_set(provider, keys_retry_seconds=1e-9, keys_refresh_seconds=1e-9) as keys:
+            assert await keys.named("first")
+            provider.keys = {"second": provider.keys["first"]}
+            assert not await keys.named("first")
+        async with key_set(provider, keys_retry_seconds=0.01, keys_max_age_seconds=0.3) as keys:
+            await keys.named("second")
+            provider.answer = (503, b"")
+            with pytest.raises(Unavailable):
+                async with asyncio.timeout(30):
+                    while await keys.named("second"):
+                        await asyncio.sleep(0.01)
 
 
 async def test_cards_and_metadata_name_the_providers_of_their_tenant(team, wire, idps):

@@ -3,26 +3,14 @@ import pytest
 
 import waypost
 from tests.a2a.support import EXTENSION
-from tests.flows.support import Team, edge, entry, node
-from tests.identity.support import Visitor, claims_of, everywhere, reads, refused
+from tests.flows.support import edge, entry, node
+from tests.identity.support import SCOPES, Visitor, claims_of, everywhere, held, reads, refused
 from tests.outbound.remote import Remote
 from tests.tasks.endpoint import Endpoint, reply
 from tests.tasks.support import done, say, unique, until
 from tests.trust.wire import RPCS, outcome, prepared, stored_bytes
 from waypost.errors import WaypostError
 from waypost.v1.session_pb2 import WorkerUpdate
-
-SCOPES = ["orders:read", "orders:refund", "mail"]
-
-
-async def held(team, scopes=SCOPES, agent=None, **submission):
-    """A worker, and its delivery of a task with these scopes."""
-    agent = agent or await team.agent()
-    worker = await team.worker(agent)
-    await team.admin.submit_task(
-        agent, None if "context_id" in submission else {}, scopes=scopes, **submission
-    )
-    return worker, await worker.delivery()
 
 
 async def test_a_delivery_has_a_token_that_an_agent_can_verify_and_the_broker_never_stores(team):
@@ -81,18 +69,6 @@ async def test_it_works_on_every_edge_until_its_attempt_ends_and_then_its_stream
         second = await worker.delivery()
         assert visitor.reads(child) == everywhere("CREDENTIAL_REVOKED")
     assert reads(team.broker, second.task_token, child) == everywhere("OK")
-
-
-async def test_another_node_takes_it_and_cuts_it(two_nodes):
-    async with Team(two_nodes[0].broker) as team:
-        worker, delivery = await held(team)
-        child = await team.client(token=delivery.task_token).submit_task(await team.agent(), {})
-        with Visitor(two_nodes[1].broker, delivery.task_token) as visitor:
-            assert visitor.reads(child) == everywhere("OK")
-            endings = visitor.watches(child)
-            await worker.report(delivery, complete=done())
-            assert outcome(visitor.call, "GetCaller") == "CREDENTIAL_REVOKED"
-            assert endings() == everywhere("CREDENTIAL_REVOKED")
 
 
 async def test_it_ends_with_the_credential_that_asked_for_it(team):

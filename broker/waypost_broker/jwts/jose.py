@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from joserfc import jwk, jws
 from joserfc.errors import JoseError, SecurityWarning
+from joserfc.util import urlsafe_b64encode
 
 from waypost.keys import PrivateKey
 from waypost_broker.a2a.jose import key_kind, public_jwk
@@ -54,14 +55,18 @@ class Jwt:
 
 
 class Signer:
+    """Calls the library's algorithm directly: checking the header anew would cost more than the signature."""
+
     def __init__(self, key: PrivateKey) -> None:
         algorithm, key_type = key_kind(key.public_key)
         self._header = {"alg": algorithm, "kid": key.key_id}
+        self._algorithm = _REGISTRY.get_alg(algorithm)
         self._key = key_type.import_key(key._raw)
 
     def sign(self, kind: str, claims: dict[str, Any]) -> str:
-        header = {**self._header, "typ": kind}
-        return jws.serialize_compact(header, msgspec.json.encode(claims), self._key, registry=_REGISTRY)
+        parts = ({**self._header, "typ": kind}, claims)
+        signed = b".".join(urlsafe_b64encode(msgspec.json.encode(part)) for part in parts)
+        return (signed + b"." + urlsafe_b64encode(self._algorithm.sign(signed, self._key))).decode()
 
 
 class Jose:
