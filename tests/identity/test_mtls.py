@@ -91,6 +91,14 @@ async def test_names_and_their_refusals(team, authority):
         assert visitor.reads(task) == everywhere("UNAUTHENTICATED")
 
 
+async def test_a_certificate_chooses_its_tenant_and_that_tenants_cards(team, authority):
+    await team.admin.create_tenant("shop")
+    await team.client(token=(await team.admin.create_tenant_token("shop")).token).register_agent("till")
+    with Visitor(team.broker, tls=authority.issue("pod", "waypost://shop/till")) as visitor:
+        assert visitor.call("GetCaller").tenant == "shop"
+        assert visitor.http.get("/a2a/till/.well-known/agent-card.json").json()["name"] == "till"
+
+
 async def test_both_ports_turn_away_a_connection_with_no_good_certificate(team, authority, tmp_path):
     agent = await team.agent()
     foreign = Authority(tmp_path).issue(agent)._replace(ca_file=authority.file)

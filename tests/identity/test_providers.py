@@ -105,7 +105,8 @@ async def test_an_outside_name_is_nobody_elses(team, wire, idps):
     assert {outcome(wire.call, "GetTask", token, task_id=task.task_id) for token in tokens} == {"NOT_FOUND"}
 
 
-def test_claims_choose_the_tenant(wire, idps):
+async def test_claims_choose_the_tenant(team, wire, idps):
+    await team.admin.create_tenant("acme")
     assert who(wire, idps.partner.token(org="acme", **SUPPORT)).tenant == "acme"
     assert who(wire, idps.partner.token(org="ours", tenant="acme", **SUPPORT)).tenant == "default"
     assert outcome(who, wire, idps.partner.token(org="other", **SUPPORT)) == "UNAUTHENTICATED"

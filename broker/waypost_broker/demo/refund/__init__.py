@@ -1,8 +1,7 @@
 """A customer's refund through three agents and four MCP servers, and the proof of it afterwards."""
 
-from waypost.audit import verify_bundle
-
 import waypost
+from waypost.audit import verify_bundle
 from waypost.testing import Broker
 from waypost_broker.demo.refund.company import AfterSales, after_sales
 from waypost_broker.demo.story import expect, person, refused, say

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from waypost.errors import MethodNotAllowed, NotFound, Unauthenticated
+from waypost.errors import MethodNotAllowed, NotFound, PermissionDenied, Unauthenticated
 from waypost_broker import payloads
 from waypost_broker.a2a.cards import KEYS_PATH, Cards
 from waypost_broker.config import Config
@@ -17,6 +17,7 @@ from waypost_broker.edges.rest import intake
 from waypost_broker.edges.rest.replies import JSON, refusal_reply
 from waypost_broker.gate.call import DEFAULT_TENANT, HttpRequest, arrive
 from waypost_broker.gate.gate import Gate
+from waypost_broker.gate.identity import CLIENT_CERTIFICATE
 from waypost_broker.store.rows import AgentRow
 
 # Clients from before 0.3 ask for the second.
@@ -73,12 +74,12 @@ class Discovery:
 
     async def _agent(self, request: Request, headers: Mapping[str, str], agent_type: str) -> AgentRow:
         """A credential chooses the tenant. A stranger learns nothing of any but the default one."""
-        if "authorization" not in headers and "signature" not in headers:
+        if not any(name in headers for name in ("authorization", "signature", CLIENT_CERTIFICATE)):
             return await self._cards.agent(DEFAULT_TENANT, agent_type)
         url = intake.url_as_written(request.scope, headers)
         try:
             proof = await self._gate.authenticator.http(HttpRequest(request.method, url, headers, b"", ()))
-        except Unauthenticated as refusal:
+        except (Unauthenticated, PermissionDenied) as refusal:
             # It may be meant for a proxy, and a public card needs none.
             with contextlib.suppress(NotFound):
                 return await self._cards.agent(DEFAULT_TENANT, agent_type)
