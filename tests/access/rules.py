@@ -72,6 +72,8 @@ RPCS = {
     "ListAgents": apart(READERS),
     "AddKey": hidden("agent", public_key="{spare_key}"),
     "CreateToken": hidden(kind="CREDENTIAL_KIND_AGENT_TOKEN", principal="{agent_type}"),
+    "CreateTaskToken": hidden("agent", attempt=1),
+    "CreateOauthClient": hidden(),
     "RevokeCredential": hidden("agent author approver auditor", destroys=True),
     "ListCredentials": apart("agent", principal="{agent_type}"),
     "GetCaller": apart("agent author approver auditor enrolment"),
@@ -153,7 +155,25 @@ RPCS = {
     "VerifyLog": broker_wide(),
 }
 
-PUBLIC_RPCS = {"SignIn"}
+PUBLIC_RPCS = {"SignIn", "CreateAccessToken"}
+
+TASK_TOKEN_RPCS = {
+    *(
+        "GetCaller",
+        "ListBrokerKeys",
+        "CreateTaskToken",
+        "GetAgent",
+        "SearchSkills",
+        "GetSchema",
+        "ScreenSecrets",
+    ),
+    *("SubmitTask", "ExecuteContext", "GetTask", "WatchTask", "CancelTask", "ResumeTask", "ReportTask"),
+    *("StartRun", "GetRun", "WatchRun", "CancelRun", "ExplainRun"),
+    *("CreateWebhook", "GetWebhook", "ListWebhooks", "DeleteWebhook"),
+    *("ListTools", "CallTool", "GetToolCall", "ListResources", "ReadResource"),
+    *("ListPrompts", "GetPrompt", "CompleteArgument"),
+}
+"""Each must keep a task's token to that task and its children."""
 
 A2A_ROLES = {
     "GetExtendedAgentCard": READERS,
@@ -174,7 +194,15 @@ CARD_ROUTES = {
     for prefix in ("", "/a2a", "/a2a/{agent_type}")
     for name in ("agent-card.json", "agent.json")
 }
+OAUTH_ROUTES = {
+    "/oauth/token",
+    "/oauth/authorize",
+    "/.well-known/oauth-authorization-server",
+    "/.well-known/oauth-protected-resource",
+    "/.well-known/oauth-protected-resource/mcp",
+}
 PUBLIC_ROUTES = {"/healthz", "/readyz", "/metrics", "/openapi.json", "/.well-known/jwks.json", *CARD_ROUTES}
+PUBLIC_ROUTES |= OAUTH_ROUTES
 PUBLIC_SERVICES = {"grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"}
 
 OTHER_DOORS = {

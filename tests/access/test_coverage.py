@@ -14,6 +14,7 @@ NAMED = rules.RPCS.keys() | rules.PUBLIC_RPCS
 def test_every_rpc_has_a_rule():
     assert sorted(method.name for method in METHODS.values()) == sorted(NAMED)
     assert {method.name for method in METHODS.values() if method.is_public} == rules.PUBLIC_RPCS
+    assert {method.name for method in METHODS.values() if "task" in method.roles} == rules.TASK_TOKEN_RPCS
 
 
 async def test_every_route_and_service_of_a_running_broker_is_tested_or_public(tmp_path, monkeypatch):
