@@ -97,5 +97,12 @@ ARTIFACT_BYTES = Counter(
     ["direction"],
     registry=REGISTRY,
 )
+TOKENS_SIGNED = Counter("waypost_tokens_signed", "JWTs that this node made.", ["kind"], registry=REGISTRY)
+KEY_FETCHES = Counter(
+    "waypost_provider_key_fetches",
+    "Fetches of an identity provider's keys.",
+    ["provider", "outcome"],
+    registry=REGISTRY,
+)
 SESSIONS = Gauge("waypost_sessions", "Open sessions.", registry=REGISTRY)
 WATCHERS = Gauge("waypost_watchers", "Open watches, and calls that wait for a task.", registry=REGISTRY)

@@ -50,7 +50,7 @@ class SecretCalls(Calls):
         if name in self._leases and not refresh and asked_at < self._leases[name][1]:
             return self._leases[name][0]
         self._leases.pop(name, None)
-        reply = await self._call(_FETCH, pb.FetchSecretRequest(name=name))
+        reply = await self._call(_FETCH, pb.FetchSecretRequest(name=name, parent_task_id=self._parent(None)))
         lease, ends_at = read(SecretLease, reply), asked_at + reply.lease_seconds
         self._leases[name] = lease, ends_at
         left = min(ends_at - time.time(), reply.lease_seconds)

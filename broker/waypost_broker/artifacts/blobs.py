@@ -48,7 +48,9 @@ class Blobs:
         try:
             module = await asyncio.to_thread(importlib.import_module, "waypost_broker.artifacts.s3")
         except ImportError:
-            raise InvalidRequest("artifacts.s3 needs the s3 extra: pip install 'waypost[s3]'") from None
+            raise InvalidRequest(
+                'artifacts.s3 needs you to run `pip install ".[s3]"` in the source folder.'
+            ) from None
         with reaching_store():
             return cls(store, module.S3(settings.s3), spool, settings.abandoned_seconds)
 

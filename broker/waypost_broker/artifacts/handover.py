@@ -1,6 +1,5 @@
 """Lets a task's submitter and agent read the artifacts that it refers to, in the commit that says so."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Iterator
 
@@ -15,11 +14,11 @@ from waypost_broker import clock, metrics
 from waypost_broker.artifacts import access, records
 from waypost_broker.artifacts.blobs import Blobs
 from waypost_broker.artifacts.spool import Content
-from waypost_broker.artifacts.transfers import ANY_BYTES, too_large
+from waypost_broker.artifacts.transfers import ANY_BYTES
 from waypost_broker.config import Artifacts
 from waypost_broker.contexts import rules
 from waypost_broker.gate.call import AGENT, Call, Caller
-from waypost_broker.store.change import Change, Conflict
+from waypost_broker.store.change import Change
 from waypost_broker.store.rows import ArtifactLink, ArtifactRow, ContextRow, Event, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import machine
@@ -37,28 +36,6 @@ class Handover:
         self._settings = settings
         ledger.additions.append(self._add_links)
 
-    async def store_for_task(
-        self,
-        task: TaskRow,
-        data: bytes,
-        form: pb.PartForm.ValueType = pb.PART_FORM_UNSPECIFIED,
-        *,
-        media_type: str = "",
-        filename: str = "",
-    ) -> pb.Part:
-        """Store content in the name of the task's agent, for it and the submitter to read."""
-        if len(data) > self._settings.max_bytes:
-            raise too_large(self._settings.max_bytes)
-        content = Content.of(data)
-        stored = pb.StoredPart(artifact_id=records.new_id(), form=form, size=len(data), sha256=content.sha256)
-        part = pb.Part(stored=stored, media_type=media_type, filename=filename)
-        while True:
-            change = self._new_part(task, task.agent_type, part)
-            change.rows += [_link(task, stored.artifact_id), await self._blobs.hold(task.tenant, content)]
-            with contextlib.suppress(Conflict):
-                await self._store.commit(change)
-                return part
-
     async def _add_links(self, joint: Joint, call: Call | None) -> None:
         in_context = records.ids_in(joint.given.data) if joint.given and joint.given.context else []
         for step in joint.steps.values():
@@ -75,9 +52,6 @@ class Handover:
                 await self._take_from_context(
                     links, call.caller, joint.first, joint.given.context, in_context
                 )
-        for step in joint.steps.values():
-            if step.task.awaiting and step.task.state in machine.TERMINAL:
-                await self._pass_to_repeat(links, step)
         for step in joint.steps.values():
             if step.task.node_id or step.task.flow_version:
                 await self._pass_along_run(links, joint, step, call)
@@ -183,13 +157,6 @@ class Handover:
             Event, "task_events", tenant=tenant, subject=subject, first=number, last=number
         )
         return events[0] if events else None
-
-    async def _pass_to_repeat(self, links: "_Links", step: Step) -> None:
-        """A repeated call to a tool gets the first one's result, and so what that result refers to."""
-        task, (_, event) = step.task, step.content[-1] if step.content else ("", None)
-        for artifact_id in records.ids_in(event.output)[:_MAX_REFERENCES] if event else ():
-            if await self._store.get(ArtifactLink, task.tenant, artifact_id, task.awaiting):
-                links.add(step, artifact_id)
 
     async def _pass_along_run(self, links: "_Links", joint: Joint, step: Step, call: Call | None) -> None:
         """A run has what its nodes give it. A node has the run's, and what names the flow as a reader."""

@@ -9,7 +9,7 @@ from waypost.errors import CredentialExpired, Unauthenticated
 from waypost.keys import PrivateKey, load_public_key
 from waypost_broker import clock
 from waypost_broker.gate.call import Caller, Proof
-from waypost_broker.gate.tethers import check_usable
+from waypost_broker.gate.terms import check_usable
 from waypost_broker.store.rows import CredentialRow
 from waypost_broker.store.store import Store
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from waypost.v1.session_pb2 import Delivery
 from waypost.v1.tasks_pb2 import ReportTaskRequest
 from waypost_broker.artifacts.inlining import Inliner
 from waypost_broker.gate.call import AGENT, Arrival, Call, Caller
+from waypost_broker.jwts.issuer import Holder, Issuer, needs_token
 from waypost_broker.outbound.target import Target
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.reports import TaskReports
@@ -24,7 +26,13 @@ _RETRY_SECONDS = 0.5
 
 class Attempt:
     def __init__(
-        self, store: Store, reports: TaskReports, inliner: Inliner, target: Target, delivery: Delivery
+        self,
+        store: Store,
+        reports: TaskReports,
+        inliner: Inliner,
+        issuer: Issuer,
+        target: Target,
+        delivery: Delivery,
     ) -> None:
         self.target = target
         self.delivery = delivery
@@ -34,6 +42,8 @@ class Attempt:
         self._store = store
         self._reports = reports
         self._inliner = inliner
+        self._issuer = issuer
+        self._token, self._renew_at = "", 0.0
         self._holds = 0
         self._recalled = False
 
@@ -56,6 +66,17 @@ class Attempt:
         """Put back the content of the task's stored parts, which the agent has no way to ask for."""
         reader = Caller(self.target.agent.tenant, self.target.agent.agent_type, AGENT)
         await patiently(lambda: self._inliner.fill(content, reader, self.delivery.task_id))
+
+    async def token_header(self) -> dict[str, str]:
+        """For each request, because an attempt can outlast a token."""
+        if not needs_token(self.delivery):
+            return {}
+        if self._renew_at <= time.monotonic():
+            await self._issuer.load()
+            holder = Holder(self.target.agent.tenant, tuple(self.delivery.scopes))
+            self._token = self._issuer.task_token(self.delivery, holder).token
+            self._renew_at = time.monotonic() + self._issuer.settings.task_token_seconds / 2
+        return {"X-Task-Token": self._token}
 
     def recall(self) -> None:
         self._recalled = True

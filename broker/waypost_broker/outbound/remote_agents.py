@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from waypost_broker.artifacts.inlining import Inliner
 from waypost_broker.background import Background
 from waypost_broker.config import Config
+from waypost_broker.jwts.issuer import Issuer
 from waypost_broker.outbound.a2a.callbacks import Callbacks
 from waypost_broker.outbound.attempt import Attempt, patiently
 from waypost_broker.outbound.loading import LazyHttpClient, load
@@ -32,6 +33,7 @@ class RemoteAgents:
         callbacks: Callbacks,
         inliner: Inliner,
         keyring: Keyring,
+        issuer: Issuer,
         config: Config,
     ) -> None:
         self._store = store
@@ -40,7 +42,7 @@ class RemoteAgents:
         self._callbacks = callbacks
         self._keyring = keyring
         self._config = config
-        self._new_attempt = functools.partial(Attempt, store, reports, inliner)
+        self._new_attempt = functools.partial(Attempt, store, reports, inliner, issuer)
         self._background = Background()
         self._stand_ins: dict[tuple[str, str], StandIn] = {}
         self._drivers: dict[str, Driver] = {}

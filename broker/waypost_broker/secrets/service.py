@@ -13,6 +13,7 @@ from waypost_broker.secrets.store import Secrets, present
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import Event, SecretRow
 from waypost_broker.store.store import Store
+from waypost_broker.tasks import lineage
 from waypost_broker.tasks.machine import new_id
 
 _MAX_VALUE_LENGTH = 2**16
@@ -71,8 +72,12 @@ class SecretService:
         secret, now = await self._find(call, request.name), clock.now()
         value = self._secrets.open(secret)
         facts = {"name": secret.name, "version": secret.version, "credential_id": caller.credential_id}
+        about = f"lease/{secret.name}"
+        if task := (await lineage.standing_of(self._store, caller, request.parent_task_id)).parent:
+            about = f"task-access/{task.task_id}"
+            facts |= {"task_id": task.task_id, "target": f"secret:{secret.name}", "end_user": task.end_user}
         # A subject of its own, so that fetches of one secret do not wait for each other.
-        subject, detail = f"lease/{secret.name}/{new_id('lease', now)}", payloads.encode(facts).decode()
+        subject, detail = f"{about}/{new_id('lease', now)}", payloads.encode(facts).decode()
         lease = pb.SecretLease(
             name=secret.name,
             version=secret.version,

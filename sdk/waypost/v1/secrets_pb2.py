@@ -27,7 +27,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from waypost.v1 import options_pb2 as waypost_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18waypost/v1/secrets.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waypost/v1/options.proto\"\x80\x01\n\x06Secret\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x12\n\nupdated_by\x18\x04 \x01(\t\x12.\n\nupdated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x8c\x01\n\x10PutSecretRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\x05value\x18\x02 \x01(\tB\x03\x80\x01\x01\x12\x18\n\x0b\x64\x65scription\x18\x03 \x01(\tH\x00\x88\x01\x01\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-KeyB\x0e\n\x0c_description\";\n\x12ListSecretsRequest\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"S\n\x13ListSecretsResponse\x12#\n\x07secrets\x18\x01 \x03(\x0b\x32\x12.waypost.v1.Secret\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"Q\n\x13\x44\x65leteSecretRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"\x16\n\x14\x44\x65leteSecretResponse\"P\n\x12\x46\x65tchSecretRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"\x87\x01\n\x0bSecretLease\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x12\n\x05value\x18\x03 \x01(\tB\x03\x80\x01\x01\x12\x15\n\rlease_seconds\x18\x04 \x01(\x01\x12.\n\nexpires_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"k\n\tMasterKey\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12)\n\x05state\x18\x02 \x01(\x0e\x32\x1a.waypost.v1.MasterKeyState\x12\x0e\n\x06values\x18\x03 \x01(\x03\x12\x13\n\x0bin_key_file\x18\x04 \x01(\x08\"\x17\n\x15ListMasterKeysRequest\"=\n\x16ListMasterKeysResponse\x12#\n\x04keys\x18\x01 \x03(\x0b\x32\x15.waypost.v1.MasterKey\"U\n\x16RotateMasterKeyRequest\x12\r\n\x05\x66orce\x18\x01 \x01(\x08\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key*\x8c\x01\n\x0eMasterKeyState\x12 \n\x1cMASTER_KEY_STATE_UNSPECIFIED\x10\x00\x12\x1c\n\x18MASTER_KEY_STATE_CURRENT\x10\x01\x12\x1d\n\x19MASTER_KEY_STATE_RETIRING\x10\x02\x12\x1b\n\x17MASTER_KEY_STATE_UNUSED\x10\x03\x32\xbf\x05\n\rSecretService\x12n\n\tPutSecret\x12\x1c.waypost.v1.PutSecretRequest\x1a\x12.waypost.v1.Secret\"/\x82\xd3\xe4\x93\x02)\x1a\x12/v1/secrets/{name}:\x01*Z\x10\"\x0b/v1/secrets:\x01*\x12\x63\n\x0bListSecrets\x12\x1e.waypost.v1.ListSecretsRequest\x1a\x1f.waypost.v1.ListSecretsResponse\"\x13\x82\xd3\xe4\x93\x02\r\x12\x0b/v1/secrets\x12m\n\x0c\x44\x65leteSecret\x12\x1f.waypost.v1.DeleteSecretRequest\x1a .waypost.v1.DeleteSecretResponse\"\x1a\x82\xd3\xe4\x93\x02\x14*\x12/v1/secrets/{name}\x12q\n\x0b\x46\x65tchSecret\x12\x1e.waypost.v1.FetchSecretRequest\x1a\x17.waypost.v1.SecretLease\")\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02\x1a\"\x18/v1/secrets/{name}/fetch\x12t\n\x0eListMasterKeys\x12!.waypost.v1.ListMasterKeysRequest\x1a\".waypost.v1.ListMasterKeysResponse\"\x1b\xc0\xe1\x18\x01\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/master-keys\x12\x80\x01\n\x0fRotateMasterKey\x12\".waypost.v1.RotateMasterKeyRequest\x1a\".waypost.v1.ListMasterKeysResponse\"%\xc0\xe1\x18\x01\x82\xd3\xe4\x93\x02\x1b\"\x16/v1/master-keys/rotate:\x01*b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18waypost/v1/secrets.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18waypost/v1/options.proto\"\x80\x01\n\x06Secret\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x12\n\nupdated_by\x18\x04 \x01(\t\x12.\n\nupdated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x8c\x01\n\x10PutSecretRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\x05value\x18\x02 \x01(\tB\x03\x80\x01\x01\x12\x18\n\x0b\x64\x65scription\x18\x03 \x01(\tH\x00\x88\x01\x01\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-KeyB\x0e\n\x0c_description\";\n\x12ListSecretsRequest\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"S\n\x13ListSecretsResponse\x12#\n\x07secrets\x18\x01 \x03(\x0b\x32\x12.waypost.v1.Secret\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"Q\n\x13\x44\x65leteSecretRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"\x16\n\x14\x44\x65leteSecretResponse\"~\n\x12\x46\x65tchSecretRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12,\n\x0eparent_task_id\x18\x02 \x01(\tB\x14\xf2\xe0\x18\x10X-Parent-Task-ID\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"\x87\x01\n\x0bSecretLease\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x12\n\x05value\x18\x03 \x01(\tB\x03\x80\x01\x01\x12\x15\n\rlease_seconds\x18\x04 \x01(\x01\x12.\n\nexpires_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"k\n\tMasterKey\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12)\n\x05state\x18\x02 \x01(\x0e\x32\x1a.waypost.v1.MasterKeyState\x12\x0e\n\x06values\x18\x03 \x01(\x03\x12\x13\n\x0bin_key_file\x18\x04 \x01(\x08\"\x17\n\x15ListMasterKeysRequest\"=\n\x16ListMasterKeysResponse\x12#\n\x04keys\x18\x01 \x03(\x0b\x32\x15.waypost.v1.MasterKey\"U\n\x16RotateMasterKeyRequest\x12\r\n\x05\x66orce\x18\x01 \x01(\x08\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key*\x8c\x01\n\x0eMasterKeyState\x12 \n\x1cMASTER_KEY_STATE_UNSPECIFIED\x10\x00\x12\x1c\n\x18MASTER_KEY_STATE_CURRENT\x10\x01\x12\x1d\n\x19MASTER_KEY_STATE_RETIRING\x10\x02\x12\x1b\n\x17MASTER_KEY_STATE_UNUSED\x10\x03\x32\xbf\x05\n\rSecretService\x12n\n\tPutSecret\x12\x1c.waypost.v1.PutSecretRequest\x1a\x12.waypost.v1.Secret\"/\x82\xd3\xe4\x93\x02)\x1a\x12/v1/secrets/{name}:\x01*Z\x10\"\x0b/v1/secrets:\x01*\x12\x63\n\x0bListSecrets\x12\x1e.waypost.v1.ListSecretsRequest\x1a\x1f.waypost.v1.ListSecretsResponse\"\x13\x82\xd3\xe4\x93\x02\r\x12\x0b/v1/secrets\x12m\n\x0c\x44\x65leteSecret\x12\x1f.waypost.v1.DeleteSecretRequest\x1a .waypost.v1.DeleteSecretResponse\"\x1a\x82\xd3\xe4\x93\x02\x14*\x12/v1/secrets/{name}\x12q\n\x0b\x46\x65tchSecret\x12\x1e.waypost.v1.FetchSecretRequest\x1a\x17.waypost.v1.SecretLease\")\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02\x1a\"\x18/v1/secrets/{name}/fetch\x12t\n\x0eListMasterKeys\x12!.waypost.v1.ListMasterKeysRequest\x1a\".waypost.v1.ListMasterKeysResponse\"\x1b\xc0\xe1\x18\x01\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/master-keys\x12\x80\x01\n\x0fRotateMasterKey\x12\".waypost.v1.RotateMasterKeyRequest\x1a\".waypost.v1.ListMasterKeysResponse\"%\xc0\xe1\x18\x01\x82\xd3\xe4\x93\x02\x1b\"\x16/v1/master-keys/rotate:\x01*b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,6 +40,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PUTSECRETREQUEST'].fields_by_name['idempotency_key']._serialized_options = b'\362\340\030\017Idempotency-Key'
   _globals['_DELETESECRETREQUEST'].fields_by_name['idempotency_key']._loaded_options = None
   _globals['_DELETESECRETREQUEST'].fields_by_name['idempotency_key']._serialized_options = b'\362\340\030\017Idempotency-Key'
+  _globals['_FETCHSECRETREQUEST'].fields_by_name['parent_task_id']._loaded_options = None
+  _globals['_FETCHSECRETREQUEST'].fields_by_name['parent_task_id']._serialized_options = b'\362\340\030\020X-Parent-Task-ID'
   _globals['_FETCHSECRETREQUEST'].fields_by_name['idempotency_key']._loaded_options = None
   _globals['_FETCHSECRETREQUEST'].fields_by_name['idempotency_key']._serialized_options = b'\362\340\030\017Idempotency-Key'
   _globals['_SECRETLEASE'].fields_by_name['value']._loaded_options = None
@@ -58,8 +60,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SECRETSERVICE'].methods_by_name['ListMasterKeys']._serialized_options = b'\300\341\030\001\202\323\344\223\002\021\022\017/v1/master-keys'
   _globals['_SECRETSERVICE'].methods_by_name['RotateMasterKey']._loaded_options = None
   _globals['_SECRETSERVICE'].methods_by_name['RotateMasterKey']._serialized_options = b'\300\341\030\001\202\323\344\223\002\033\"\026/v1/master-keys/rotate:\001*'
-  _globals['_MASTERKEYSTATE']._serialized_start=1161
-  _globals['_MASTERKEYSTATE']._serialized_end=1301
+  _globals['_MASTERKEYSTATE']._serialized_start=1207
+  _globals['_MASTERKEYSTATE']._serialized_end=1347
   _globals['_SECRET']._serialized_start=130
   _globals['_SECRET']._serialized_end=258
   _globals['_PUTSECRETREQUEST']._serialized_start=261
@@ -73,17 +75,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DELETESECRETRESPONSE']._serialized_start=632
   _globals['_DELETESECRETRESPONSE']._serialized_end=654
   _globals['_FETCHSECRETREQUEST']._serialized_start=656
-  _globals['_FETCHSECRETREQUEST']._serialized_end=736
-  _globals['_SECRETLEASE']._serialized_start=739
-  _globals['_SECRETLEASE']._serialized_end=874
-  _globals['_MASTERKEY']._serialized_start=876
-  _globals['_MASTERKEY']._serialized_end=983
-  _globals['_LISTMASTERKEYSREQUEST']._serialized_start=985
-  _globals['_LISTMASTERKEYSREQUEST']._serialized_end=1008
-  _globals['_LISTMASTERKEYSRESPONSE']._serialized_start=1010
-  _globals['_LISTMASTERKEYSRESPONSE']._serialized_end=1071
-  _globals['_ROTATEMASTERKEYREQUEST']._serialized_start=1073
-  _globals['_ROTATEMASTERKEYREQUEST']._serialized_end=1158
-  _globals['_SECRETSERVICE']._serialized_start=1304
-  _globals['_SECRETSERVICE']._serialized_end=2007
+  _globals['_FETCHSECRETREQUEST']._serialized_end=782
+  _globals['_SECRETLEASE']._serialized_start=785
+  _globals['_SECRETLEASE']._serialized_end=920
+  _globals['_MASTERKEY']._serialized_start=922
+  _globals['_MASTERKEY']._serialized_end=1029
+  _globals['_LISTMASTERKEYSREQUEST']._serialized_start=1031
+  _globals['_LISTMASTERKEYSREQUEST']._serialized_end=1054
+  _globals['_LISTMASTERKEYSRESPONSE']._serialized_start=1056
+  _globals['_LISTMASTERKEYSRESPONSE']._serialized_end=1117
+  _globals['_ROTATEMASTERKEYREQUEST']._serialized_start=1119
+  _globals['_ROTATEMASTERKEYREQUEST']._serialized_end=1204
+  _globals['_SECRETSERVICE']._serialized_start=1350
+  _globals['_SECRETSERVICE']._serialized_end=2053
 # @@protoc_insertion_point(module_scope)

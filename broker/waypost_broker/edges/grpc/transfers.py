@@ -17,7 +17,7 @@ from waypost_broker.gate.gate import Gate
 def transfer_handler(gate: Gate, method: Method, idle_seconds: float) -> "grpc.RpcMethodHandler[Any, Any]":
     async def admit(body: bytes, context: Context) -> tuple[Any, Proof]:
         metadata: Any = context.invocation_metadata()
-        proof = await gate.authenticator.grpc(method.path, dict(metadata), body)
+        proof = await gate.authenticator.grpc(method.path, dict(metadata), body, context.auth_context)
         return parse(method.request_type, body), proof
 
     async def read(context: Context) -> bytes:
