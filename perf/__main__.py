@@ -1,4 +1,4 @@
-"""Measures context writes beside etcd, the gate, and flows beside DBOS. Load goes to loopback only."""
+"""Measures context writes beside etcd, the gate, the MCP gateway, and flows beside DBOS. Load goes to loopback only."""
 
 import argparse
 import json
@@ -13,13 +13,14 @@ import uvloop
 from perf.broker import running_waypost
 from perf.flows import measure_flows
 from perf.gate import measure_gate
+from perf.gateway import measure_gateway
 from perf.idle import measure_idle
 from perf.nodes import measure_nodes
 from perf.report import show
 from perf.writes import measure_writes
 
 _ON_FLOWS = {"flows": measure_flows, "nodes": measure_nodes, "idle": measure_idle}
-_BENCHMARKS = ["writes", "gate", *_ON_FLOWS]
+_BENCHMARKS = ["writes", "gate", "gateway", *_ON_FLOWS]
 
 
 async def measure(options: argparse.Namespace) -> dict[str, Any]:
@@ -44,6 +45,8 @@ async def _parts(options: argparse.Namespace) -> AsyncIterator[dict[str, Any]]:
                         "idle_gate_vs_verify": gate["grpc, 1 in flight"].ratio,
                     },
                 }
+    if "gateway" in options.only:
+        yield await measure_gateway(options)
     for name, benchmark in _ON_FLOWS.items():
         if name in options.only:
             yield await benchmark(options)
@@ -65,11 +68,12 @@ def main() -> None:
     add("--in-flight", type=_at_least(2), default=64)
     add("--rounds", type=_at_least(1), default=5)
     add("--output", type=Path, default=Path(__file__).parent / "results/latest.json")
-    add = parser.add_argument_group("writes and gate").add_argument
+    add = parser.add_argument_group("writes, gate and gateway").add_argument
     add("--store", choices=["postgres", "sqlite"], default="postgres")
     add("--contexts", type=int, default=20_000)
     add("--writes", type=int, default=30_000, help="in each round")
     add("--gate-requests", type=int, default=3000, help="on each edge")
+    add("--tool-calls", type=_at_least(20), default=1000, help="in each round of each way to the tool")
     add = parser.add_argument_group("flows, nodes and idle, which are always on PostgreSQL").add_argument
     add("--runs", type=_at_least(2), default=2000, help="in each round of flows")
     add("--dbos-workflows", choices=["sync", "async"], default="sync")

@@ -22,6 +22,9 @@ def _tables(results: dict[str, Any]) -> Iterator[Table]:
         yield _rates("Writes", rows, _LATENCY | cpu)
     if rows := results.get("gate"):
         yield _gate(rows)
+    if rows := results.get("gateway"):
+        alone = {"Alone p50 ms": "alone_p50_ms", "Alone p99 ms": "alone_p99_ms", "Added ms": "added_ms"}
+        yield _rates("Tool calls", rows, alone | {"Broker CPU µs": "engine_cpu_us"})
     if rows := results.get("flows"):
         yield _rates("Flows", rows, _LATENCY)
         yield _run_cpu(rows)

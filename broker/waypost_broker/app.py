@@ -22,6 +22,7 @@ from waypost_broker.agents.bootstrap import prepare_credentials
 from waypost_broker.agents.cards import CardReader
 from waypost_broker.agents.certificates import Certificates
 from waypost_broker.agents.credentials import CredentialService
+from waypost_broker.agents.offers import AgentTools
 from waypost_broker.agents.presence import AgentPresence
 from waypost_broker.agents.registry import AgentService
 from waypost_broker.agents.workers import Crew
@@ -53,6 +54,7 @@ from waypost_broker.edges.a2a.http import http_routes
 from waypost_broker.edges.a2a.service import A2AService
 from waypost_broker.edges.grpc.server import GrpcServer
 from waypost_broker.edges.grpc.session import Session
+from waypost_broker.edges.mcp.http import McpEndpoint
 from waypost_broker.edges.oauth.routes import oauth_routes
 from waypost_broker.edges.rest.app import create_app
 from waypost_broker.edges.rest.callbacks import callback_route
@@ -238,6 +240,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             SchemaService(store, schemas, config.limits),
             Screening(store, schemas),
             AgentService(store, schemas, presence.active, CardReader(http_client, config), keyring, config),
+            AgentTools(store, schemas),
             CredentialService(store),
             TokenService(store, issuer),
             UserService(store, config),
@@ -287,12 +290,14 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         issuer.url = tickets.public_url = cards.addresses.url
         oauth = oauth_routes(gate, issuer.url, config)
         probes, transfers = _Probes(store, grpc_server), TransferRoutes(gate, tickets, config.artifacts)
+        mcp = McpEndpoint(gate, config, cards.addresses.url)
+        stack.push_async_callback(mcp.close)
         http_app = create_app(
             gate,
             config,
             probes,
             transfers,
-            [callback_route(gate, callbacks), *oauth, *http_routes(a2a, config)],
+            [callback_route(gate, callbacks), *oauth, *http_routes(a2a, config), *mcp.routes],
         )
         http_server = HttpServer(http_app, listener, config.server.tls, config.server.shutdown_seconds)
         await http_server.start()

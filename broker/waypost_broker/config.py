@@ -244,6 +244,19 @@ class Tools(_Section, frozen=True):
     """How long one waits."""
 
 
+class Mcp(_Section, frozen=True):
+    hold_seconds: Annotated[float, Meta(ge=0, le=3600)] = 10
+    """How long a call at /mcp waits for a person, before its caller is told to repeat it later."""
+    agent_seconds: _Seconds = 50
+    """How long a call waits for an agent or a flow. Many clients give up after 60."""
+    sessions: _Count = 1000
+    """Of one tenant's clients on older revisions, on this node."""
+    session_seconds: _Seconds = 1800
+    """How long one lasts with no request and no open stream."""
+    allowed_origins: tuple[str, ...] = ()
+    """Those that a request may name in its Origin header, beside the broker's own."""
+
+
 class Intent(_Section, frozen=True):
     description: str = ""
     steps: tuple[IntentStep, ...] = ("context_limit",)
@@ -282,6 +295,7 @@ class Config(_Section, frozen=True):
     audit: Audit = Audit()
     discovery: Discovery = Discovery()
     a2a: A2A = A2A()
+    mcp: Mcp = Mcp()
     tools: Tools = Tools()
     intents: dict[str, Intent] = field(default_factory=dict)
     """Added to the built-in intents, or in place of one with the same name."""

@@ -39,6 +39,7 @@ class Agent:
         description: str | None = None,
         skills: Sequence[Skill] | None = None,
         require_signatures: bool | None = None,
+        offer_as_tool: bool | None = None,
         concurrency: int = 8,
         grace_seconds: float = 20,
         address: str | None = None,
@@ -80,6 +81,7 @@ class Agent:
             "description": description,
             "skills": skills,
             "require_signatures": require_signatures,
+            "offer_as_tool": offer_as_tool,
         }
         self._concurrency = concurrency
         self._grace_seconds = grace_seconds

@@ -166,6 +166,7 @@ class AgentInfo:
     output_modes: tuple[str, ...]
     require_signatures: bool
     allow_repeated_message_ids: bool
+    offer_as_tool: bool
     card_url: str
     binding: Literal["", "JSONRPC", "HTTP+JSON", "GRPC"]
     protocol_version: str

@@ -59,6 +59,7 @@ class RegistryCalls(Calls):
         output_modes: Sequence[str] | None = None,
         require_signatures: bool | None = None,
         allow_repeated_message_ids: bool | None = None,
+        offer_as_tool: bool | None = None,
         require_approval: bool | None = None,
         idempotency_key: str = "",
     ) -> AgentInfo:
@@ -85,6 +86,7 @@ class RegistryCalls(Calls):
             output_modes=names(output_modes),
             require_signatures=bool(require_signatures),
             allow_repeated_message_ids=bool(allow_repeated_message_ids),
+            offer_as_tool=bool(offer_as_tool),
             require_approval=bool(require_approval),
             clear=emptied(
                 require_approval=require_approval,
@@ -102,6 +104,7 @@ class RegistryCalls(Calls):
                 output_modes=output_modes,
                 require_signatures=require_signatures,
                 allow_repeated_message_ids=allow_repeated_message_ids,
+                offer_as_tool=offer_as_tool,
             ),
             idempotency_key=idempotency_key,
         )

@@ -6,7 +6,7 @@ import json
 import socket
 import threading
 import uuid
-from typing import Any
+from typing import Annotated, Any
 
 import httpx2
 import uvicorn
@@ -15,8 +15,11 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import JSONResponse
+
+from tests.flows.support import Team
 
 CURRENT, OLDER, SSE = "current", "older", "sse"
 COLOUR = {"type": "object", "properties": {"colour": {"type": "string"}}, "required": ["colour"]}
@@ -111,6 +114,13 @@ def shop(upstream):
         await asyncio.sleep(then_wait)
         return {"paid": order_id}
 
+    @server.tool(annotations=types.ToolAnnotations(read_only_hint=True))
+    async def browse() -> str:
+        """Looks through the shelves for a whole minute, and changes nothing."""
+        upstream.effects.append("browsing")
+        await asyncio.sleep(60)
+        return "nothing"
+
     @server.tool()
     async def count(label: str, ctx: Context) -> str:
         """Counts to three, reporting its progress and logging each step under the label."""
@@ -141,6 +151,11 @@ def shop(upstream):
             if as_protocol_error
             else ToolError(text)
         )
+
+    @server.tool()
+    async def ship(region: Annotated[str, Field(json_schema_extra={"x-mcp-header": "Region"})]) -> str:
+        """Ships from the given region, which a request repeats in a header."""
+        return region
 
     @server.resource("shop://hours")
     async def hours() -> str:
@@ -187,3 +202,64 @@ async def mcp_client(url, token=None, revision=CURRENT, headers=None, **options)
         Client(streamable_http_client(url, http_client=http), mode=mode, **options) as client,
     ):
         yield client
+
+
+def eliciting(answer, asked=None):
+    """An `elicitation_callback` that accepts with this content, or declines if it is None."""
+
+    async def callback(_context, params):
+        if asked is not None:
+            asked.append(params.message)
+        return types.ElicitResult(action="decline" if answer is None else "accept", content=answer)
+
+    return callback
+
+
+def failure(result):
+    """The gateway's own error, which the text repeats."""
+    assert result.is_error and json.loads(result.content[0].text) == result.meta["waypost/error"]
+    return result.meta["waypost/error"]
+
+
+class Desk(Team):
+    """One test's tool servers, callers and agents."""
+
+    async def rest(self, verb, path, **body):
+        headers = {"Authorization": f"Bearer {self.broker.admin_token}"}
+        async with httpx2.AsyncClient(headers=headers, verify=False, trust_env=False, timeout=60) as http:
+            reply = await http.request(verb, self.broker.url + path, json=body or None)
+        assert reply.is_success, reply.text
+        return reply.json()
+
+    async def server(self, upstream, **registration):
+        name = unique("shop")
+        await self.rest("POST", "/v1/tool-servers", name=name, url=upstream.url, **registration)
+        return name
+
+    async def granted(self, *grants):
+        """The token of a new agent."""
+        return await self.token(await self.agent(grants=grants))
+
+    async def all_of(self, *servers):
+        return await self.granted(
+            *(f"{kind}:{name}__*" for name in servers for kind in ("tool", "resource", "prompt"))
+        )
+
+    def mcp(self, token, revision=CURRENT, path="/mcp", **options):
+        return mcp_client(self.broker.url + path, token, revision, **options)
+
+    async def post(self, token, method, params=None, headers=None, path="/mcp", body=None):
+        """One request on the current revision, with no client in between."""
+        meta = {types.PROTOCOL_VERSION_META_KEY: "2026-07-28", types.CLIENT_CAPABILITIES_META_KEY: {}}
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {"_meta": meta, **(params or {})}}
+        usual = {
+            "Accept": "application/json, text/event-stream",
+            "Content-Type": "application/json",
+            "MCP-Protocol-Version": "2026-07-28",
+            "Mcp-Method": method,
+            "Mcp-Name": str((params or {}).get("name", "")),
+            **({"Authorization": f"Bearer {token}"} if token else {}),
+        }
+        content = (body or str)(json.dumps(message))
+        async with httpx2.AsyncClient(verify=False, trust_env=False, timeout=60) as http:
+            return await http.post(self.broker.url + path, content=content, headers=usual | (headers or {}))

@@ -35,6 +35,7 @@ _OWN_FIELDS = (
     "output_modes",
     "require_signatures",
     "allow_repeated_message_ids",
+    "offer_as_tool",
     "require_approval",
 )
 _ENROLMENT_FIELDS = (*_OWN_FIELDS, "endpoint", "endpoint_token", "timeout_seconds", "allowed_callers")
@@ -187,6 +188,7 @@ class AgentService:
             "output_modes": media.admit(request.output_modes, "output_modes"),
             "require_signatures": int(request.require_signatures),
             "allow_repeated_message_ids": int(request.allow_repeated_message_ids),
+            "offer_as_tool": int(request.offer_as_tool),
             "require_approval": int(request.require_approval),
         }
 
@@ -253,6 +255,7 @@ def _view(agent: AgentRow, active: set[str]) -> pb.Agent:
         output_modes=agent.output_modes,
         require_signatures=bool(agent.require_signatures),
         allow_repeated_message_ids=bool(agent.allow_repeated_message_ids),
+        offer_as_tool=bool(agent.offer_as_tool),
         card_url=agent.card_url,
         binding=agent.binding,
         protocol_version=agent.protocol_version,

@@ -47,6 +47,9 @@ async def register(
     allow_repeated_message_ids: Annotated[
         bool, Option("--allow-repeated-message-ids", help="A message id seen before starts new work.")
     ] = False,
+    offer_as_tool: Annotated[
+        bool, Option("--offer-as-tool", help="Offer it at /mcp as the tool agent__AGENT.")
+    ] = False,
     accepts: Annotated[list[str] | None, Option(help="A schema that it takes as input. Repeatable.")] = None,
     output_schema: Annotated[str, Option(help="The schema that its output must fit.")] = "",
     fallback_schema: Annotated[str, Option(help="An older schema whose data is upgraded for it.")] = "",
@@ -70,6 +73,7 @@ async def register(
         require_signatures=require_signatures,
         require_approval=require_approval,
         allow_repeated_message_ids=allow_repeated_message_ids,
+        offer_as_tool=offer_as_tool,
         supported_schemas=accepts,
         output_schema=output_schema,
         fallback_schema=fallback_schema,

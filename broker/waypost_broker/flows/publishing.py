@@ -156,7 +156,11 @@ class Publishing:
                 )
             return Change()
         agent = replace(
-            agent, description=definition.description, revision=agent.revision + 1, updated_at=now
+            agent,
+            description=definition.description,
+            offer_as_tool=int(definition.offer_as_tool),
+            revision=agent.revision + 1,
+            updated_at=now,
         )
         return registration(agent, actor)
 

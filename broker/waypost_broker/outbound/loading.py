@@ -17,11 +17,11 @@ _loaded: dict[str, ModuleType] = {}
 
 
 async def load(name: str) -> ModuleType:
-    """A module of this package."""
+    """A module of this package, or with a dot in front one of the package above."""
     if name not in _loaded:
         loop = asyncio.get_running_loop()
         _loaded[name] = await loop.run_in_executor(
-            _importer, importlib.import_module, f"{__package__}.{name}"
+            _importer, importlib.import_module, f".{name}", __package__
         )
     return _loaded[name]
 

@@ -240,6 +240,10 @@ SELECT {agents} FROM agents WHERE tenant = :tenant AND agent_type > :after
 AND agent_type = :agent_type
 ORDER BY agent_type LIMIT :limit
 
+-- name: list_agent_tools
+SELECT {agents} FROM agents WHERE tenant = :tenant AND agent_type > :after AND offer_as_tool = 1
+ORDER BY agent_type LIMIT :limit
+
 -- name: agent_tenants
 SELECT DISTINCT tenant FROM agents
 

@@ -216,6 +216,7 @@ class AgentRow(Row):
     output_modes: tuple[str, ...] = ()
     require_signatures: int = 0
     allow_repeated_message_ids: int = 0
+    offer_as_tool: int = 0
     card: bytes = b""
     """The serialised A2A card of the server that does its work, if one does."""
     card_url: str = ""

@@ -42,7 +42,8 @@ class Links:
             "Idempotency-Key": key,
         }
         headers = {name: quote(value, safe=":@") for name, value in facts.items() if value}
-        return await self._link(server.row, secret or server.row.secret, seconds or server.seconds, headers)
+        link = await self._link(server.row, secret or server.row.secret, seconds or server.seconds, headers)
+        return link._replace(caller=f"{asker.caller} {asker.end_user}")
 
     async def _link(self, row: ToolServerRow, secret: str, seconds: float, headers: dict[str, str]) -> Link:
         tenant, credential = await find_tenant(self._store, row.tenant), None

@@ -48,8 +48,7 @@ class ToolListing:
         sees_all = caller.oversees or "author" in caller.roles
         tools = (
             view(tool, self._freezes)
-            for server in await self._catalogue.servers(caller.tenant, request.server)
-            for tool in server.tools.values()
+            for tool in await self._asked_for(caller.tenant, request)
             if sees_all or (grants.allows(held, tool.receiver) and not tool.missing_scopes(scopes))
         )
         page, token = _page(tools, request, lambda tool: tool.name)
@@ -78,6 +77,13 @@ class ToolListing:
         )
         page, token = _page(prompts, request, lambda prompt: prompt.name)
         return pb.ListPromptsResponse(prompts=page, next_page_token=token)
+
+    async def _asked_for(self, tenant: str, request: pb.ListToolsRequest) -> list[Tool]:
+        if request.name:
+            tool = await self._catalogue.find(tenant, request.name)
+            return [tool] if tool and request.server in ("", tool.server.row.name) else []
+        servers = await self._catalogue.servers(tenant, request.server)
+        return [tool for server in servers for tool in server.tools.values()]
 
 
 def _resource(server: Server, uri: str, definition: Any, *, is_template: bool) -> pb.Resource:

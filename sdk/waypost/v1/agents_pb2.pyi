@@ -128,6 +128,7 @@ class Agent(_message.Message):
     HAS_ENDPOINT_TOKEN_FIELD_NUMBER: _builtins.int
     REQUIRE_APPROVAL_FIELD_NUMBER: _builtins.int
     IS_FLOW_FIELD_NUMBER: _builtins.int
+    OFFER_AS_TOOL_FIELD_NUMBER: _builtins.int
     agent_type: _builtins.str
     """Its name."""
     status: Global___AgentStatus.ValueType
@@ -158,6 +159,8 @@ class Agent(_message.Message):
     """Every task for it is held until a person has approved it."""
     is_flow: _builtins.bool
     """It is a published flow."""
+    offer_as_tool: _builtins.bool
+    """It is a tool at /mcp."""
     @_builtins.property
     def supported_schemas(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the schemas that it takes as input. With none, it takes any JSON."""
@@ -221,10 +224,11 @@ class Agent(_message.Message):
         has_endpoint_token: _builtins.bool = ...,
         require_approval: _builtins.bool = ...,
         is_flow: _builtins.bool = ...,
+        offer_as_tool: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allow_repeated_message_ids", b"allow_repeated_message_ids", "allowed_callers", b"allowed_callers", "binding", b"binding", "card_url", b"card_url", "created_at", b"created_at", "description", b"description", "endpoint", b"endpoint", "fallback_schema", b"fallback_schema", "grants", b"grants", "has_endpoint_token", b"has_endpoint_token", "input_modes", b"input_modes", "is_flow", b"is_flow", "output_modes", b"output_modes", "output_schema", b"output_schema", "protocol_version", b"protocol_version", "require_approval", b"require_approval", "require_signatures", b"require_signatures", "skills", b"skills", "status", b"status", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds", "updated_at", b"updated_at", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allow_repeated_message_ids", b"allow_repeated_message_ids", "allowed_callers", b"allowed_callers", "binding", b"binding", "card_url", b"card_url", "created_at", b"created_at", "description", b"description", "endpoint", b"endpoint", "fallback_schema", b"fallback_schema", "grants", b"grants", "has_endpoint_token", b"has_endpoint_token", "input_modes", b"input_modes", "is_flow", b"is_flow", "offer_as_tool", b"offer_as_tool", "output_modes", b"output_modes", "output_schema", b"output_schema", "protocol_version", b"protocol_version", "require_approval", b"require_approval", "require_signatures", b"require_signatures", "skills", b"skills", "status", b"status", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds", "updated_at", b"updated_at", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -257,6 +261,7 @@ class RegisterAgentRequest(_message.Message):
     CARD_URL_FIELD_NUMBER: _builtins.int
     ENDPOINT_TOKEN_FIELD_NUMBER: _builtins.int
     REQUIRE_APPROVAL_FIELD_NUMBER: _builtins.int
+    OFFER_AS_TOOL_FIELD_NUMBER: _builtins.int
     agent_type: _builtins.str
     """Up to 128 letters, digits, "_", "." and "-". With a card, it is made from the card's name if unset."""
     description: _builtins.str
@@ -289,6 +294,8 @@ class RegisterAgentRequest(_message.Message):
     """
     require_approval: _builtins.bool
     """Hold every task for it until a person has approved it. Only an administrator may turn this off."""
+    offer_as_tool: _builtins.bool
+    """Offer it at /mcp as the tool agent__AGENT_TYPE, to callers with the grant for that tool."""
     @_builtins.property
     def supported_schemas(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Schema ids or type names that it takes as input."""
@@ -341,10 +348,11 @@ class RegisterAgentRequest(_message.Message):
         card_url: _builtins.str = ...,
         endpoint_token: _builtins.str = ...,
         require_approval: _builtins.bool = ...,
+        offer_as_tool: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allow_repeated_message_ids", b"allow_repeated_message_ids", "allowed_callers", b"allowed_callers", "card", b"card", "card_url", b"card_url", "clear", b"clear", "description", b"description", "endpoint", b"endpoint", "endpoint_token", b"endpoint_token", "fallback_schema", b"fallback_schema", "grants", b"grants", "idempotency_key", b"idempotency_key", "input_modes", b"input_modes", "output_modes", b"output_modes", "output_schema", b"output_schema", "public_key", b"public_key", "require_approval", b"require_approval", "require_signatures", b"require_signatures", "skills", b"skills", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "allow_repeated_message_ids", b"allow_repeated_message_ids", "allowed_callers", b"allowed_callers", "card", b"card", "card_url", b"card_url", "clear", b"clear", "description", b"description", "endpoint", b"endpoint", "endpoint_token", b"endpoint_token", "fallback_schema", b"fallback_schema", "grants", b"grants", "idempotency_key", b"idempotency_key", "input_modes", b"input_modes", "offer_as_tool", b"offer_as_tool", "output_modes", b"output_modes", "output_schema", b"output_schema", "public_key", b"public_key", "require_approval", b"require_approval", "require_signatures", b"require_signatures", "skills", b"skills", "supported_schemas", b"supported_schemas", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -429,3 +437,91 @@ class ListAgentsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListAgentsResponse: _TypeAlias = ListAgentsResponse  # noqa: Y015
+
+@_typing.final
+class AgentTool(_message.Message):
+    """An agent or a flow as an MCP tool."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_TYPE_FIELD_NUMBER: _builtins.int
+    DEFINITION_FIELD_NUMBER: _builtins.int
+    ARGUMENT_FIELD_NUMBER: _builtins.int
+    agent_type: _builtins.str
+    """The agent."""
+    definition: _builtins.bytes
+    """The MCP tool, with the agent's schemas."""
+    argument: _builtins.str
+    """Unset if the arguments are the task's input. Else the only argument: "input", or "message" for a text."""
+    def __init__(
+        self,
+        *,
+        agent_type: _builtins.str = ...,
+        definition: _builtins.bytes = ...,
+        argument: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "argument", b"argument", "definition", b"definition"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AgentTool: _TypeAlias = AgentTool  # noqa: Y015
+
+@_typing.final
+class ListAgentToolsRequest(_message.Message):
+    """Asks for a page of agents that are offered as tools."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_TYPE_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    agent_type: _builtins.str
+    """Only this agent."""
+    page_size: _builtins.int
+    """The most items to return: 100 if unset, at most 1000. A page may be shorter, or empty, and not be the last."""
+    page_token: _builtins.str
+    """The `next_page_token` of the previous page."""
+    def __init__(
+        self,
+        *,
+        agent_type: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAgentToolsRequest: _TypeAlias = ListAgentToolsRequest  # noqa: Y015
+
+@_typing.final
+class ListAgentToolsResponse(_message.Message):
+    """A page of agents that are offered as tools."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_TOOLS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Pass this as `page_token` for more. Empty on the last page."""
+    @_builtins.property
+    def agent_tools(self) -> _containers.RepeatedCompositeFieldContainer[Global___AgentTool]:
+        """In order of name."""
+
+    def __init__(
+        self,
+        *,
+        agent_tools: _abc.Iterable[Global___AgentTool] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_tools", b"agent_tools", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAgentToolsResponse: _TypeAlias = ListAgentToolsResponse  # noqa: Y015

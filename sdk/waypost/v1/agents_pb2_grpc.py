@@ -50,6 +50,11 @@ class AgentServiceStub:
                 request_serializer=waypost_dot_v1_dot_agents__pb2.ListAgentsRequest.SerializeToString,
                 response_deserializer=waypost_dot_v1_dot_agents__pb2.ListAgentsResponse.FromString,
                 _registered_method=True)
+        self.ListAgentTools = channel.unary_unary(
+                '/waypost.v1.AgentService/ListAgentTools',
+                request_serializer=waypost_dot_v1_dot_agents__pb2.ListAgentToolsRequest.SerializeToString,
+                response_deserializer=waypost_dot_v1_dot_agents__pb2.ListAgentToolsResponse.FromString,
+                _registered_method=True)
 
 
 class AgentServiceServicer:
@@ -78,6 +83,14 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListAgentTools(self, request, context):
+        """Lists the agents and flows that the caller finds as tools at /mcp: those that are offered, that it may call,
+        and for which it has the grant "tool:agent__AGENT_TYPE".
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AgentServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -95,6 +108,11 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.ListAgents,
                     request_deserializer=waypost_dot_v1_dot_agents__pb2.ListAgentsRequest.FromString,
                     response_serializer=waypost_dot_v1_dot_agents__pb2.ListAgentsResponse.SerializeToString,
+            ),
+            'ListAgentTools': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAgentTools,
+                    request_deserializer=waypost_dot_v1_dot_agents__pb2.ListAgentToolsRequest.FromString,
+                    response_serializer=waypost_dot_v1_dot_agents__pb2.ListAgentToolsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -179,6 +197,33 @@ class AgentService:
             '/waypost.v1.AgentService/ListAgents',
             waypost_dot_v1_dot_agents__pb2.ListAgentsRequest.SerializeToString,
             waypost_dot_v1_dot_agents__pb2.ListAgentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAgentTools(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/waypost.v1.AgentService/ListAgentTools',
+            waypost_dot_v1_dot_agents__pb2.ListAgentToolsRequest.SerializeToString,
+            waypost_dot_v1_dot_agents__pb2.ListAgentToolsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -41,6 +41,10 @@ class AgentServiceStub:
     """Reads one agent."""
     ListAgents: _grpc.UnaryUnaryMultiCallable[_agents_pb2.ListAgentsRequest, _agents_pb2.ListAgentsResponse]
     """Lists agents by type."""
+    ListAgentTools: _grpc.UnaryUnaryMultiCallable[_agents_pb2.ListAgentToolsRequest, _agents_pb2.ListAgentToolsResponse]
+    """Lists the agents and flows that the caller finds as tools at /mcp: those that are offered, that it may call,
+    and for which it has the grant "tool:agent__AGENT_TYPE".
+    """
 
 @_typing.type_check_only
 class AgentServiceAsyncStub(AgentServiceStub):
@@ -55,6 +59,10 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """Reads one agent."""
     ListAgents: _aio.UnaryUnaryMultiCallable[_agents_pb2.ListAgentsRequest, _agents_pb2.ListAgentsResponse]  # type: ignore[assignment]
     """Lists agents by type."""
+    ListAgentTools: _aio.UnaryUnaryMultiCallable[_agents_pb2.ListAgentToolsRequest, _agents_pb2.ListAgentToolsResponse]  # type: ignore[assignment]
+    """Lists the agents and flows that the caller finds as tools at /mcp: those that are offered, that it may call,
+    and for which it has the grant "tool:agent__AGENT_TYPE".
+    """
 
 class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
     """The registry of agents. An agent type is both a queue of tasks and a caller's name."""
@@ -84,5 +92,15 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_agents_pb2.ListAgentsResponse, _abc.Awaitable[_agents_pb2.ListAgentsResponse]]:
         """Lists agents by type."""
+
+    @_abc_1.abstractmethod
+    def ListAgentTools(
+        self,
+        request: _agents_pb2.ListAgentToolsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agents_pb2.ListAgentToolsResponse, _abc.Awaitable[_agents_pb2.ListAgentToolsResponse]]:
+        """Lists the agents and flows that the caller finds as tools at /mcp: those that are offered, that it may call,
+        and for which it has the grant "tool:agent__AGENT_TYPE".
+        """
 
 def add_AgentServiceServicer_to_server(servicer: AgentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -61,6 +61,7 @@ class FlowDefinition(_message.Message):
     ALLOWED_CALLERS_FIELD_NUMBER: _builtins.int
     REQUIRE_SIGNATURES_FIELD_NUMBER: _builtins.int
     METADATA_FIELD_NUMBER: _builtins.int
+    OFFER_AS_TOOL_FIELD_NUMBER: _builtins.int
     flow_id: _builtins.str
     """Its name, which is also its name as an agent. Up to 128 letters, digits, "_", "." and "-"."""
     description: _builtins.str
@@ -75,6 +76,8 @@ class FlowDefinition(_message.Message):
     """Only signed calls may start it. It needs this to call an agent that requires signatures."""
     metadata: _builtins.bytes
     """Anything else to keep with it. The broker does not read it."""
+    offer_as_tool: _builtins.bool
+    """Offer it at /mcp as the tool agent__FLOW_ID, to callers with the grant for that tool."""
     @_builtins.property
     def nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___FlowNode]:
         """The steps. Those that no edge leads to start at once."""
@@ -105,10 +108,11 @@ class FlowDefinition(_message.Message):
         allowed_callers: _abc.Iterable[_builtins.str] | None = ...,
         require_signatures: _builtins.bool = ...,
         metadata: _builtins.bytes = ...,
+        offer_as_tool: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["stop", b"stop"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_callers", b"allowed_callers", "description", b"description", "edges", b"edges", "flow_id", b"flow_id", "input_schema", b"input_schema", "metadata", b"metadata", "nodes", b"nodes", "output_schema", b"output_schema", "require_signatures", b"require_signatures", "result_mapping", b"result_mapping", "stop", b"stop"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_callers", b"allowed_callers", "description", b"description", "edges", b"edges", "flow_id", b"flow_id", "input_schema", b"input_schema", "metadata", b"metadata", "nodes", b"nodes", "offer_as_tool", b"offer_as_tool", "output_schema", b"output_schema", "require_signatures", b"require_signatures", "result_mapping", b"result_mapping", "stop", b"stop"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

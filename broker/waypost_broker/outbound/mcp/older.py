@@ -93,9 +93,7 @@ class OlderServers:
         self._parked.clear()
 
     async def _session(self, kind: type[Session], epoch: object, link: Link, meta: Json) -> Session:
-        offered = meta.get(CLIENT_CAPABILITIES_META_KEY, {})
-        capabilities = {name: offered[name] for name in _QUESTIONS.values() if name in offered}
-        log_level = meta.get(LOG_LEVEL_META_KEY)
+        capabilities, log_level = _capabilities(meta), meta.get(LOG_LEVEL_META_KEY)
         terms = msgspec.json.encode([capabilities, log_level], order="sorted")
         key = (epoch, link.credential, link.caller, terms)
         while session := self._idle.take(key):
@@ -124,7 +122,7 @@ class OlderServers:
         try:
             while "method" in (message := await session.receive(notify_as_asked)):
                 capability = _QUESTIONS.get(str(message["method"]))
-                can_answer = capability in meta.get(CLIENT_CAPABILITIES_META_KEY, {})
+                can_answer = capability in _capabilities(meta)
                 if can_answer and method in INPUT_REQUIRED_METHODS and not self._parked.is_full:
                     session.question = message
                     return self._park(session, method, params)
@@ -147,6 +145,13 @@ class OlderServers:
         request = {"method": session.question["method"], "params": session.question.get("params") or {}}
         requests = {_name(session.question): request}
         return {"resultType": "input_required", "inputRequests": requests, "requestState": state}
+
+
+def _capabilities(meta: Json) -> Json:
+    offered = meta.get(CLIENT_CAPABILITIES_META_KEY)
+    return {
+        name: offered[name] for name in _QUESTIONS.values() if isinstance(offered, dict) and name in offered
+    }
 
 
 def _name(question: Json) -> str:

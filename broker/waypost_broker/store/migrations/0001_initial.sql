@@ -158,6 +158,7 @@ CREATE TABLE agents (
     output_modes TEXT NOT NULL,
     require_signatures BIGINT NOT NULL,
     allow_repeated_message_ids BIGINT NOT NULL,
+    offer_as_tool BIGINT NOT NULL,
     card BYTEA NOT NULL,
     card_url TEXT NOT NULL,
     binding TEXT NOT NULL,

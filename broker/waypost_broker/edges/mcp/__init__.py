@@ -1,0 +1,1 @@
+"""The MCP gateway: each operation becomes native calls through the gate."""

@@ -1,0 +1,58 @@
+"""Refusals and failures in MCP's two forms: a protocol error, and a tool's result that a model can read."""
+
+import mcp_types as types
+from mcp import MCPError
+
+from waypost.errors import InvalidRequest, NotFound, PermissionDenied, UnacceptableData, WaypostError
+from waypost.v1.tools_pb2 import ListToolsRequest
+from waypost_broker import checks, payloads
+from waypost_broker.edges.mcp.exchange import Exchange, Json, facts
+
+# A client acts on these itself, and then calls again.
+_FOR_THE_CLIENT = (types.MISSING_REQUIRED_CLIENT_CAPABILITY, types.URL_ELICITATION_REQUIRED)
+
+
+def unknown(kind: str, name: str) -> MCPError:
+    """One that the caller may not use looks the same as one that is not there."""
+    return MCPError(types.INVALID_PARAMS, f"Unknown {kind}: {checks.quoted(name)}.")
+
+
+async def is_hidden(error: WaypostError, exchange: Exchange) -> bool:
+    """Whether what was asked for is not there or not granted. Raises if the parent task is at fault."""
+    if error.reason not in (NotFound.reason, PermissionDenied.reason) or "scopes" in error.details:
+        return False
+    if exchange.parent_task_id:
+        await exchange.call(ListToolsRequest(parent_task_id=exchange.parent_task_id, page_size=1))
+    return True
+
+
+def lacking(capabilities: list[str]) -> MCPError:
+    return MCPError(
+        types.MISSING_REQUIRED_CLIENT_CAPABILITY,
+        f"The server asks a question that needs the client capability {', '.join(capabilities)}.",
+        {"requiredCapabilities": {name: {} for name in capabilities}},
+    )
+
+
+def protocol_error(error: WaypostError) -> MCPError:
+    if isinstance(code := error.details.get("code"), int):
+        return MCPError(code, error.message, error.details.get("data"))
+    is_callers = isinstance(error, InvalidRequest | NotFound | PermissionDenied | UnacceptableData)
+    return MCPError(types.INVALID_PARAMS if is_callers else types.INTERNAL_ERROR, error.message, facts(error))
+
+
+def error_result(failure: Json) -> Json:
+    """Not as `structuredContent`, which some clients check against the output schema even in an error."""
+    if (details := failure["details"]).get("code") in _FOR_THE_CLIENT:
+        raise MCPError(details["code"], failure["message"], details.get("data"))
+    text = payloads.encode(failure).decode()
+    return {
+        "resultType": "complete",
+        "isError": True,
+        "content": [{"type": "text", "text": text}],
+        "_meta": {"waypost/error": failure},
+    }
+
+
+def unfinished(reason: str, message: str, **details: object) -> Json:
+    return error_result({"reason": reason, "message": message, "details": details})

@@ -1,0 +1,89 @@
+"""What /mcp checks of each HTTP request."""
+
+import httpx2
+import pytest
+
+from tests.mcp.support import CURRENT
+
+ACCEPT = {"Accept": "application/json, text/event-stream"}
+
+
+@pytest.mark.parametrize("token", [None, "wp_not_a_token"])
+async def test_a_request_without_a_valid_credential_is_told_where_to_get_one(desk, token):
+    reply = await desk.post(token, "tools/list")
+    metadata = f"{desk.broker.url}/.well-known/oauth-protected-resource"
+    assert (reply.status_code, reply.headers["WWW-Authenticate"]) == (
+        401,
+        f'Bearer resource_metadata="{metadata}"',
+    )
+    assert reply.json()["error"]["data"]["reason"] == "UNAUTHENTICATED"
+
+
+async def test_only_known_origins_are_served(desk):
+    token = await desk.granted()
+    for headers, status in [
+        ({"Origin": desk.broker.url}, 200),
+        ({"Origin": "https://chat.example"}, 200),
+        ({"Origin": "https://other.example"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Origin": "http://rebound.example", "Host": "rebound.example"}, 403),
+    ]:
+        assert (await desk.post(token, "tools/list", headers=headers)).status_code == status, headers
+
+
+async def test_a_session_is_for_its_own_credential_only_and_ends_with_it(desk):
+    agent = await desk.agent()
+    issued, second = await desk.admin.create_token("agent-token", agent), await desk.token(agent)
+    async with httpx2.AsyncClient(
+        base_url=desk.broker.url, headers=ACCEPT, verify=False, trust_env=False
+    ) as http:
+
+        def post(token, method, params, **headers):
+            message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+            return http.post("/mcp", json=message, headers={"Authorization": f"Bearer {token}", **headers})
+
+        hello = {
+            "protocolVersion": "2025-03-26",
+            "capabilities": {},
+            "clientInfo": {"name": "a", "version": "1"},
+        }
+        session = {
+            "Mcp-Session-Id": (await post(issued.token, "initialize", hello)).headers["Mcp-Session-Id"]
+        }
+        assert '"tools":[]' in (await post(issued.token, "tools/list", {}, **session)).text
+        assert (await post(second, "tools/list", {}, **session)).status_code == 404
+        await desk.admin.revoke_credential(issued.credential.credential_id)
+        assert (await post(issued.token, "tools/list", {}, **session)).status_code == 401
+
+
+async def test_bad_calls_are_refused_before_they_reach_the_server(desk, shops):
+    name = await desk.server(shops[CURRENT])
+    token, ship = await desk.all_of(name), {"name": f"{name}__ship", "arguments": {"region": "eu"}}
+    mirrored = {"Mcp-Param-Region": "eu"}
+    for headers in ({}, {"Mcp-Param-Region": "us"}, {**mirrored, "Mcp-Name": "other"}):
+        reply = await desk.post(token, "tools/call", ship, headers)
+        assert (reply.status_code, reply.json()["error"]["code"]) == (400, -32020)
+    assert (await desk.post(token, "tools/call", ship, body=lambda text: text[:-1])).json()["error"][
+        "code"
+    ] == -32700
+    assert (await desk.post(token, "tools/call", {"name": 7}, {"Mcp-Name": ""})).status_code == 400
+
+    def twice(text):
+        return text.replace('"region"', '"region": "us", "region"')
+
+    for reason, reply in [
+        ("MALFORMED_INPUT", await desk.post(token, "tools/call", ship, mirrored, body=twice)),
+        ("NOT_FOUND", await desk.post(token, "tools/call", ship, {**mirrored, "X-Parent-Task-ID": "task_0"})),
+    ]:
+        assert reply.json()["result"]["_meta"]["waypost/error"]["reason"] == reason
+    assert not shops[CURRENT].received("tools/call")
+
+
+async def test_a_call_made_for_a_task_is_its_child(desk, shops):
+    name = await desk.server(shops[CURRENT])
+    agent = await desk.agent(grants=[f"tool:{name}__add"])
+    worker, parent = await desk.worker(agent), await desk.admin.submit_task(agent, {})
+    await worker.delivery()
+    async with desk.mcp(await desk.token(agent), headers={"X-Parent-Task-ID": parent.task_id}) as client:
+        result = await client.call_tool(f"{name}__add", {"a": 1, "b": 2})
+    assert (await desk.admin.get_task(result.meta["waypost/callId"])).parent_task_id == parent.task_id
