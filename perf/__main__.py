@@ -1,4 +1,4 @@
-"""Measures context writes beside etcd, the gate, the MCP gateway, and flows beside DBOS. Load goes to loopback only."""
+"""Measures writes beside etcd, the gate, the MCP gateway, and flows beside DBOS, on loopback only."""
 
 import argparse
 import json

@@ -21,7 +21,7 @@ from starlette.responses import JSONResponse
 
 from tests.flows.support import Team
 
-CURRENT, OLDER, SSE = "current", "older", "sse"
+CURRENT, OLDER, SSE, BOTH = "current", "older", "sse", "both"
 COLOUR = {"type": "object", "properties": {"colour": {"type": "string"}}, "required": ["colour"]}
 
 
@@ -30,7 +30,7 @@ def unique(stem):
 
 
 class Upstream:
-    """Serves what `build(upstream)` returns, on one revision only. It keeps its port across a restart.
+    """Serves what `build(upstream)` returns, on one revision or on BOTH. It keeps its port across a restart.
 
     `requests` has the headers and the JSON-RPC message of each POST. `effects` is for the tools to append to.
     """
@@ -86,7 +86,7 @@ class Upstream:
         body = await request.body()
         self.requests.append(({**request.headers, "port": scope["client"][1]}, json.loads(body)))
         version = request.headers.get("mcp-protocol-version", HANDSHAKE_PROTOCOL_VERSIONS[0])
-        if (version in HANDSHAKE_PROTOCOL_VERSIONS) == (self.revision == CURRENT):
+        if self.revision != BOTH and (version in HANDSHAKE_PROTOCOL_VERSIONS) == (self.revision == CURRENT):
             error = {"code": -32600, "message": "Bad Request: Unsupported protocol version"}
             return await JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, 400)(
                 scope, receive, send
@@ -137,7 +137,7 @@ def shop(upstream):
     @server.tool(structured_output=False)
     async def paint(thing: str, ctx: Context) -> str | types.InputRequiredResult:
         """Asks the user for a colour, and paints the named thing in that colour."""
-        answer = await _ask_colour(ctx, thing, upstream.revision)
+        answer = await _ask_colour(ctx, thing)
         if isinstance(answer, types.InputRequiredResult):
             return answer
         upstream.effects.append(thing)
@@ -171,7 +171,7 @@ def shop(upstream):
 
     @server.prompt()
     async def decorate(ctx: Context) -> str | types.InputRequiredResult:
-        return await _ask_colour(ctx, "room", upstream.revision)
+        return await _ask_colour(ctx, "room")
 
     @server.completion()
     async def complete(_reference, argument, _context):
@@ -180,13 +180,13 @@ def shop(upstream):
     return server
 
 
-async def _ask_colour(ctx, thing, revision):
+async def _ask_colour(ctx, thing):
     question = types.ElicitRequest(
         params=types.ElicitRequestFormParams(
             message=f"Which colour for the {thing}?", requested_schema=COLOUR
         )
     )
-    if revision != CURRENT:
+    if ctx.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS:
         answer = await ctx.session.send_request(question, types.ElicitResult)
     elif not (answer := (ctx.input_responses or {}).get("colour")):
         return types.InputRequiredResult(input_requests={"colour": question}, request_state=thing)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from mcp import MCPError, types
 
-from tests.mcp.support import CURRENT, OLDER, Desk, Upstream, eliciting, failure
+from tests.mcp.support import BOTH, CURRENT, OLDER, Desk, Upstream, eliciting, failure
 from tests.tasks.support import until
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated as of 2026")
@@ -73,6 +73,19 @@ async def test_questions_progress_and_logs_reach_the_client(desk, shop, revision
     assert asked == ["Which colour for the door?", "Which colour for the room?"] and shop.effects == ["door"]
     assert [item for item in heard if isinstance(item, str)] == ["step 1", "step 2", "step 3"]
     assert [item for item in heard if isinstance(item, tuple)] == [(1, 3), (2, 3), (3, 3)]
+
+
+async def test_a_server_that_speaks_both_revisions_asks_each_client_in_its_own(desk):
+    with Upstream(revision=BOTH) as server:
+        name = await desk.server(server)
+        token = await desk.all_of(name)
+        for revision in (OLDER, CURRENT):
+            async with desk.mcp(token, revision, elicitation_callback=eliciting({"colour": "red"})) as client:
+                assert (await client.call_tool(f"{name}__paint", {"thing": "door"})).content[
+                    0
+                ].text == "red door"
+    versions = [headers["mcp-protocol-version"] for headers in server.received("tools/call")]
+    assert versions == ["2025-11-25", "2026-07-28", "2026-07-28"]
 
 
 async def test_what_is_not_granted_is_not_listed_and_looks_unknown(desk, shops, revision):

@@ -20,7 +20,7 @@ from waypost_broker.edges.mcp.exchange import Exchange, Json
 _BUSINESS_KEY = "waypost/businessKey"
 _NEEDS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
 _LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
-_OURS = (_BUSINESS_KEY, types.PROTOCOL_VERSION_META_KEY, types.CLIENT_INFO_META_KEY, types.LOG_LEVEL_META_KEY)
+_OURS = (_BUSINESS_KEY, types.CLIENT_INFO_META_KEY, types.LOG_LEVEL_META_KEY)
 
 
 class _Params(msgspec.Struct):
@@ -83,6 +83,7 @@ class Peer:
     def meta_to_pass_on(self) -> Json:
         meta = {name: value for name, value in self.meta.items() if name not in _OURS}
         meta[types.CLIENT_CAPABILITIES_META_KEY] = self.capabilities
+        meta[types.PROTOCOL_VERSION_META_KEY] = self.context.protocol_version
         if "progressToken" in meta:
             # Each round and each repeat of a call has a token of its own, which `notify` puts back.
             meta["progressToken"] = 1

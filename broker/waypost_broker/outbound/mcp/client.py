@@ -9,8 +9,15 @@ from waypost_broker.background import Background
 from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Tools
 from waypost_broker.outbound.mcp.current import CurrentServer
-from waypost_broker.outbound.mcp.failures import Delivery, Dropped, NoAnswer, Refused, RpcError
-from waypost_broker.outbound.mcp.older import OlderServers, is_parked
+from waypost_broker.outbound.mcp.failures import (
+    Delivery,
+    Dropped,
+    HandshakeRefused,
+    NoAnswer,
+    Refused,
+    RpcError,
+)
+from waypost_broker.outbound.mcp.older import OlderServers, is_from_older_client, is_parked
 from waypost_broker.outbound.mcp.sessions import Session, SseSession
 from waypost_broker.outbound.mcp.wire import Wire
 from waypost_broker.tools.upstream import Json, Link, Notify
@@ -26,6 +33,15 @@ class _Older:
     """Its sessions are forgotten with it: a server that has lost one has usually lost them all."""
 
     kind: type[Session]
+    can_ask: bool = False
+    """A server that keeps no session has nowhere to take the answer to a question."""
+
+
+@dataclass(eq=False)
+class _Current:
+    server: CurrentServer
+    older: _Older | None = None
+    """The same server on an older revision, once that has been tried."""
 
 
 class McpClient:
@@ -33,9 +49,7 @@ class McpClient:
         self._wire = Wire(config.reply_bytes)
         self._background = Background()
         self._older = OlderServers(self._wire, self._background, config)
-        self._known: BoundedCache[tuple[str, str, str], CurrentServer | _Older] = BoundedCache(
-            _REMEMBERED_SERVERS
-        )
+        self._known: BoundedCache[tuple[str, str, str], _Current | _Older] = BoundedCache(_REMEMBERED_SERVERS)
 
     async def request(
         self, link: Link, method: str, params: Json, delivery: Delivery, notify: Notify | None
@@ -61,9 +75,11 @@ class McpClient:
     ) -> Json:
         key = link.tenant, link.server, link.url
 
-        async def send(server: CurrentServer | _Older) -> Json:
-            if isinstance(server, CurrentServer):
-                return await server.request(link, method, params, delivery, notify)
+        async def send(server: _Current | _Older) -> Json:
+            if isinstance(server, _Current):
+                if not (is_from_older_client(params) and (older := await self._as_older(link, server))):
+                    return await server.server.request(link, method, params, delivery, notify)
+                server = older
             return await self._older.request(server.kind, server, link, method, params, delivery, notify)
 
         if known := self._known.get(key):
@@ -77,11 +93,11 @@ class McpClient:
             self._known.put(key, server)
         return await send(server)
 
-    async def _identify(self, link: Link) -> CurrentServer | _Older:
+    async def _identify(self, link: Link) -> _Current | _Older:
         current = CurrentServer(self._wire, self._background)
         try:
             if await current.is_spoken(link):
-                return current
+                return _Current(current)
         except RpcError:
             pass
         except Refused as refusal:
@@ -99,8 +115,19 @@ class McpClient:
 
     async def _greet(self, link: Link, kind: type[Session]) -> _Older:
         server = _Older(kind)
-        await self._older.greet(kind, server, link)
+        server.can_ask = await self._older.greet(kind, server, link)
         return server
+
+    async def _as_older(self, link: Link, server: _Current) -> _Older | None:
+        """Where a server speaks both, many of its tools ask their questions only in the older way."""
+        if not server.older:
+            try:
+                server.older = await self._greet(link, Session)
+            except (Refused, HandshakeRefused) as refusal:
+                if isinstance(refusal, Refused) and not refusal.may_be_stale:
+                    raise
+                server.older = _Older(Session)
+        return server.older if server.older.can_ask else None
 
 
 def _may_send_again(error: Exception, method: str, delivery: Delivery) -> bool:

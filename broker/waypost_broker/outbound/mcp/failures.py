@@ -25,6 +25,10 @@ class Dropped(NoAnswer):
     """The connection broke, which a pooled one may do although the server is well."""
 
 
+class HandshakeRefused(NoAnswer):
+    pass
+
+
 class Refused(NoAnswer):
     """The HTTP status says that the request was not handled."""
 

@@ -12,10 +12,11 @@ from mcp_types import (
     PROTOCOL_VERSION_META_KEY,
 )
 from mcp_types.methods import INPUT_REQUIRED_METHODS
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from waypost_broker.background import Background
 from waypost_broker.config import Tools
-from waypost_broker.outbound.mcp.failures import Delivery, NoAnswer, RpcError, Unusable
+from waypost_broker.outbound.mcp.failures import Delivery, HandshakeRefused, RpcError, Unusable
 from waypost_broker.outbound.mcp.sessions import Session
 from waypost_broker.outbound.mcp.shelf import Shelf
 from waypost_broker.outbound.mcp.wire import Wire
@@ -38,6 +39,12 @@ _RESOURCE_NOT_FOUND = -32002
 
 def is_parked(params: Json) -> bool:
     return str(params.get("requestState")).startswith(_PARKED)
+
+
+def is_from_older_client(params: Json) -> bool:
+    """And from one that can answer questions. For any other the revision makes no difference."""
+    meta = params.get("_meta", {})
+    return meta.get(PROTOCOL_VERSION_META_KEY) in HANDSHAKE_PROTOCOL_VERSIONS and bool(_capabilities(meta))
 
 
 class OlderServers:
@@ -64,10 +71,11 @@ class OlderServers:
         session.send(method, _older_params(params), delivery)
         return await self._follow(session, method, params, notify)
 
-    async def greet(self, kind: type[Session], epoch: object, link: Link) -> None:
-        """Raises unless the server takes this kind of session."""
+    async def greet(self, kind: type[Session], epoch: object, link: Link) -> bool:
+        """Whether the server keeps the session. Raises unless it takes this kind."""
         session = await self._session(kind, epoch, link, {})
         self._idle.put(session.key, session)
+        return session.has_id
 
     async def resume(
         self, link: Link, method: str, params: Json, delivery: Delivery, notify: Notify | None
@@ -108,7 +116,7 @@ class OlderServers:
         except BaseException as error:
             session.close()
             if isinstance(error, RpcError):
-                raise NoAnswer(f"refused the handshake: {error}") from None
+                raise HandshakeRefused(f"refused the handshake: {error}") from None
             raise
         return session
 

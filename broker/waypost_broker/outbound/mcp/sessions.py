@@ -31,6 +31,10 @@ class Session(Channel):
     question: Json
     """The server's request that it is parked on."""
 
+    @property
+    def has_id(self) -> bool:
+        return SESSION_HEADER in self._headers
+
     async def open(self, capabilities: Json, log_level: str | None) -> None:
         offer = {
             "protocolVersion": LATEST_HANDSHAKE_VERSION,
@@ -46,7 +50,7 @@ class Session(Channel):
             with contextlib.suppress(RpcError):
                 await self.call("logging/setLevel", {"level": log_level})
         # Many servers ask and log on the session's own stream, not on the request's.
-        if (capabilities or log_level) and SESSION_HEADER in self._headers:
+        if (capabilities or log_level) and self.has_id:
             listening = asyncio.Event()
             self._listening = self._background.spawn(self._listen(listening))
             with contextlib.suppress(TimeoutError):
@@ -66,7 +70,7 @@ class Session(Channel):
         finally:
             if self._listening:
                 self._listening.cancel()
-        if SESSION_HEADER in self._headers:
+        if self.has_id:
             async with self._wire.open("DELETE", self._url, self.link, self._headers):
                 pass
 
