@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import time
 from collections.abc import Iterable
 from hashlib import blake2b
@@ -9,7 +10,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from waypost.errors import NotFound
+from waypost.errors import InvalidRequest, NotFound
 from waypost.v1 import tasks_pb2 as pb
 from waypost.v1.agents_pb2 import AgentTool, ListAgentToolsRequest
 from waypost.v1.messages_pb2 import Artifact, Message, Part
@@ -139,16 +140,22 @@ class AgentCalling:
                     )
             else:
                 question = _words(task.status_message.parts)
-                if not _shows_forms(peer):
-                    message = f"The agent asks: {question}\n{later} and the answer."
-                    return errors.unfinished("INPUT_REQUIRED", message, task_id=task_id, question=question)
                 form = {"mode": "form", "message": question, "requestedSchema": _ANSWER}
                 questions = {"answer": {"method": "elicitation/create", "params": form}}
-                if peer.is_current:
+                if peer.is_current and _shows_forms(peer):
                     return following.asking(peer, questions, task_id, task.last_event)
-                await self._pass_on(task, (await peer.ask(questions))["answer"])
+                if not (answers := await self._ask(questions)):
+                    message = f"The agent asks: {question}\n{later} and the answer."
+                    return errors.unfinished("INPUT_REQUIRED", message, task_id=task_id, question=question)
+                await self._pass_on(task, answers["answer"])
                 until = time.monotonic() + self._config.agent_seconds
             task = await self._read(task_id)
+
+    async def _ask(self, questions: Json) -> Json:
+        """Empty if the client cannot ask its user, or did not."""
+        with contextlib.suppress(InvalidRequest):
+            return await self._peer.ask(questions) if _shows_forms(self._peer) else {}
+        return {}
 
     async def _pass_on(self, task: pb.Task, elicited: Json) -> pb.Task:
         answer = (elicited.get("content") or {}).get("answer")

@@ -61,7 +61,7 @@ class Follower:
 def asking(peer: Peer, questions: Json, task_id: str, last_event: int) -> Json:
     """The state needs no secret: only the task's submitter can answer it, on any node."""
     state = f"{task_id}.{last_event}.{_seal(peer, task_id, str(last_event))}"
-    return {"resultType": "input_required", "inputRequests": questions, "requestState": state}
+    return {"resultType": "input_required", "inputRequests": questions or None, "requestState": state}
 
 
 def asked(peer: Peer) -> tuple[str, int] | None:

@@ -1,5 +1,6 @@
 """The client of one request: what it said and can do, and the way to tell it or ask it something."""
 
+import asyncio
 import contextlib
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,8 @@ from waypost_broker import checks
 from waypost_broker.edges.mcp.exchange import Exchange, Json
 
 _BUSINESS_KEY = "waypost/businessKey"
+# A server that asks nothing only wants the request again later.
+_RETRY_SECONDS = 0.25
 _NEEDS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
 _LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 _OURS = (_BUSINESS_KEY, types.CLIENT_INFO_META_KEY, types.LOG_LEVEL_META_KEY)
@@ -107,6 +110,8 @@ class Peer:
 
     async def ask(self, questions: Json) -> Json:
         """Only a client on an older revision can be asked in the middle of its request."""
+        if not questions:
+            await asyncio.sleep(_RETRY_SECONDS)
         return {name: await self._ask(question) for name, question in questions.items()}
 
     async def _ask(self, question: Json) -> Json:

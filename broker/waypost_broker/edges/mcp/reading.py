@@ -10,7 +10,7 @@ from waypost_broker import checks, payloads
 from waypost_broker.edges.mcp import errors
 from waypost_broker.edges.mcp.exchange import Json
 from waypost_broker.edges.mcp.peer import Peer
-from waypost_broker.edges.mcp.results import passed_on
+from waypost_broker.edges.mcp.results import checked_questions, passed_on
 
 _MAX_ROUNDS = 20
 _OLDER_RESOURCE_NOT_FOUND = -32002
@@ -67,7 +67,7 @@ async def _answered(peer: Peer, request: pb.ReadResourceRequest | pb.GetPromptRe
         result: Json = msgspec.json.decode((await peer.exchange.call(request)).result)
         if peer.is_current or result.get("resultType") != "input_required":
             return result
-        questions = result.get("inputRequests") or {}
+        questions = checked_questions(result.get("inputRequests") or {})
         if capabilities := peer.lacks(questions):
             raise errors.lacking(capabilities)
         round_ = {"inputResponses": await peer.ask(questions), "requestState": result.get("requestState")}

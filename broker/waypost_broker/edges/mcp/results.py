@@ -1,8 +1,11 @@
 """Makes a server's result fit for the client's revision."""
 
+from typing import Any
+
 import mcp_types as types
 import msgspec
 from mcp_types.methods import validate_server_result
+from mcp_types.version import LATEST_MODERN_VERSION
 from pydantic import ValidationError
 
 from waypost.errors import ToolFailed
@@ -26,6 +29,15 @@ def passed_on(peer: Peer, result: Json) -> Json:
     except ValidationError:
         raise ToolFailed("The server answered, but with a result that MCP does not allow.") from None
     return result
+
+
+def checked_questions(questions: Any) -> Json:
+    try:
+        result = {"resultType": "input_required", "inputRequests": questions}
+        validate_server_result("tools/call", LATEST_MODERN_VERSION, result)
+    except ValidationError:
+        raise ToolFailed("The server asked a question that MCP does not allow.") from None
+    return dict(questions)
 
 
 def as_text(value: object) -> Json:

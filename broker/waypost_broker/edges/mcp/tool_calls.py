@@ -20,7 +20,7 @@ from waypost_broker.edges.mcp import errors, following
 from waypost_broker.edges.mcp.exchange import Json, facts
 from waypost_broker.edges.mcp.following import PAUSED, RUNNING, Follower
 from waypost_broker.edges.mcp.peer import Peer
-from waypost_broker.edges.mcp.results import passed_on
+from waypost_broker.edges.mcp.results import checked_questions, passed_on
 from waypost_broker.tasks.content import lone_data
 
 # Most calls end within it and need no watch. Until it is over, the call's id is not known, to cancel it by.
@@ -98,13 +98,13 @@ class ToolCalling:
                 if not await follower.until_moved(self._config.hold_seconds):
                     return _waits_for_person(call)
             else:
-                questions = msgspec.json.decode(call.question)
+                questions = checked_questions(msgspec.json.decode(call.question))
                 if not answers and (capabilities := peer.lacks(questions)):
                     await following.cancel(self._exchange, call.call_id, "The client cannot answer.")
                     raise errors.lacking(capabilities)
-                if peer.is_current and questions and not answers:
-                    return passed_on(peer, following.asking(peer, questions, call.call_id, call.last_event))
-                await self._answer(answers or await self._ask(questions))
+                if peer.is_current and not answers and (questions or asked_at != call.last_event):
+                    return following.asking(peer, questions, call.call_id, call.last_event)
+                await self._answer(answers or ({} if peer.is_current else await self._ask(questions)))
                 answers = None
             await self._read(call.call_id)
 
