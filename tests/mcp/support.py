@@ -153,7 +153,9 @@ def shop(upstream):
         )
 
     @server.tool()
-    async def ship(region: Annotated[str, Field(json_schema_extra={"x-mcp-header": "Region"})]) -> str:
+    async def ship(
+        region: Annotated[str, Field(json_schema_extra={"x-mcp-header": "Region"})], note: str | None = None
+    ) -> str:
         """Ships from the given region, which a request repeats in a header."""
         return region
 
@@ -194,11 +196,11 @@ async def _ask_colour(ctx, thing):
 
 
 @contextlib.asynccontextmanager
-async def mcp_client(url, token=None, revision=CURRENT, headers=None, **options):
+async def mcp_client(url, token=None, revision=CURRENT, headers=None, auth=None, **options):
     headers = {**({"Authorization": f"Bearer {token}"} if token else {}), **(headers or {})}
     mode = "auto" if revision == CURRENT else "legacy"
     async with (
-        httpx2.AsyncClient(headers=headers, timeout=60, verify=False, trust_env=False) as http,
+        httpx2.AsyncClient(headers=headers, auth=auth, timeout=60, verify=False, trust_env=False) as http,
         Client(streamable_http_client(url, http_client=http), mode=mode, **options) as client,
     ):
         yield client

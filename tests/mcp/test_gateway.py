@@ -29,6 +29,7 @@ async def test_tools_resources_and_prompts_work_through_the_gateway(desk, shop, 
         assert client.protocol_version == {CURRENT: "2026-07-28", OLDER: "2025-11-25"}[revision]
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
         assert tools[f"{name}__add"].input_schema["required"] == ["a", "b"]
+        assert tools[f"{name}__ship"].input_schema["properties"]["note"]["default"] is None
         added = await client.call_tool(f"{name}__add", {"a": 2**60, "b": 1})
         assert added.structured_content == {"result": 2**60 + 1}
         assert (await client.call_tool(f"{name}__ship", {"region": "欧洲"})).content[0].text == "欧洲"
@@ -183,7 +184,7 @@ async def test_a_question_is_answered_on_its_own_call_by_its_own_caller_across_a
         token, other = await desk.all_of(name), await desk.all_of(name)
         options = {"elicitation_callback": eliciting({"colour": "blue"})}
         # A client on an older revision keeps a stream open, which must not hold up the broker's stop.
-        async with desk.mcp(token, **options) as client, desk.mcp(token, OLDER):
+        async with desk.mcp(token, **options) as client, desk.mcp(token, OLDER, **options):
             asked = await client.session.call_tool(
                 f"{name}__paint", {"thing": "gate"}, allow_input_required=True
             )
@@ -199,3 +200,12 @@ async def test_a_question_is_answered_on_its_own_call_by_its_own_caller_across_a
         assert (await answer(other))["result"]["_meta"]["waypost/error"]["reason"] == "NOT_FOUND"
         assert [(await answer(token))["result"]["content"][0]["text"] for _ in range(2)] == ["blue gate"] * 2
     assert shops[CURRENT].effects.count("gate") == 1
+
+
+async def test_a_client_that_cannot_answer_is_told_so_and_its_call_ends(desk, shops, revision):
+    name = await desk.server(shops[CURRENT])
+    async with desk.mcp(await desk.all_of(name), revision) as client:
+        error = await refusal(client.call_tool(f"{name}__paint", {"thing": "door"}))
+    assert (error.code, error.data) == (-32021, {"requiredCapabilities": {"elicitation": {}}})
+    [task] = [task async for task in desk.admin.list_tasks(agent_type=f"tool:{name}__paint")]
+    assert task.state in ("canceled", "failed")

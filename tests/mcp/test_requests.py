@@ -1,9 +1,13 @@
 """What /mcp checks of each HTTP request."""
 
+import base64
+
 import httpx2
 import pytest
 
-from tests.mcp.support import CURRENT
+from tests.mcp.support import CURRENT, eliciting
+from waypost import generate_key
+from waypost.signing import sign_http
 
 ACCEPT = {"Accept": "application/json, text/event-stream"}
 
@@ -87,3 +91,38 @@ async def test_a_call_made_for_a_task_is_its_child(desk, shops):
     async with desk.mcp(await desk.token(agent), headers={"X-Parent-Task-ID": parent.task_id}) as client:
         result = await client.call_tool(f"{name}__add", {"a": 1, "b": 2})
     assert (await desk.admin.get_task(result.meta["waypost/callId"])).parent_task_id == parent.task_id
+
+
+async def test_a_client_that_signs_its_requests_can_call_and_answer(desk, shops, revision):
+    name, key = await desk.server(shops[CURRENT]), generate_key()
+    await desk.agent(grants=[f"tool:{name}__paint"], public_key=key.public_key)
+
+    def sign(request):
+        request.headers.update(
+            sign_http(key, request.method, str(request.url), request.headers, request.content)
+        )
+        return request
+
+    async with desk.mcp(
+        None, revision, auth=sign, elicitation_callback=eliciting({"colour": "red"})
+    ) as client:
+        assert (await client.call_tool(f"{name}__paint", {"thing": "door"})).content[0].text == "red door"
+
+
+async def test_odd_names_and_cursors_are_the_callers_fault(desk):
+    token, odd = desk.broker.admin_token, "a\0__b\n"
+    named = {"Mcp-Name": f"=?base64?{base64.b64encode(odd.encode()).decode()}?="}
+    agent = {"Mcp-Name": f"=?base64?{base64.b64encode(b'agent__' + odd.encode()).decode()}?="}
+    for method, params, headers, path in [
+        ("tools/call", {"name": odd}, named, "/mcp"),
+        ("tools/call", {"name": f"agent__{odd}"}, agent, "/mcp"),
+        ("tools/call", {"name": "agent_task", "arguments": {"task_id": odd}}, {}, "/mcp"),
+        ("prompts/get", {"name": odd}, named, "/mcp"),
+        ("resources/read", {"uri": odd}, named, "/mcp"),
+        ("tools/list", {"cursor": f"agents/{odd}"}, {}, "/mcp"),
+        ("tools/list", {}, {}, "/mcp/%00"),
+    ]:
+        reply = await desk.post(token, method, params, headers, path)
+        assert (
+            reply.status_code == 200 and "INTERNAL" not in reply.text and "UNAVAILABLE" not in reply.text
+        ), params

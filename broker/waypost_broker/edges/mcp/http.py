@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _EDGE = "mcp"
 _VERBS = ["DELETE", "GET", "POST"]
-_ACTED_ON = ("x-parent-task-id", "mcp-session-id", "x-dev-user")
+_ACTED_ON = ("x-parent-task-id", "x-dev-user")
 _INVALID_REQUEST, _INTERNAL_ERROR = -32600, -32603
 
 
