@@ -8,7 +8,11 @@ from mcp import MCPError, types
 from tests.mcp.support import BOTH, CURRENT, OLDER, Desk, Upstream, eliciting, failure
 from tests.tasks.support import until
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated as of 2026")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*deprecated as of 2026"),
+    # These are about the protocol. The other tests of the edge, and those of tools, run on both stores.
+    pytest.mark.parametrize("store_kind", ["sqlite"], indirect=True, scope="session"),
+]
 
 
 @pytest.fixture(params=[CURRENT, OLDER], ids="{}-server".format)

@@ -105,13 +105,14 @@ async def test_a_parked_call_is_its_callers_alone_is_never_sent_again_and_is_bou
         asked = await upstreams.request(link(server), *request)
         with pytest.raises(OutcomeUnknown):
             await upstreams.request(link(server, caller="other"), *answering(request, asked))
-        assert (await upstreams.request(link(server), *request))["resultType"] == "input_required"
+        second = await upstreams.request(link(server), *request)
         with pytest.raises(ToolFailed, match="cannot answer this now"):
             await upstreams.request(link(server), *request)
         await upstreams.request(link(server), *answering(request, asked))
         with pytest.raises(OutcomeUnknown):
             await upstreams.request(link(server), *answering(request, asked))
-    assert server.effects == ["door"] and len(server.received("tools/call")) == 3
+        await upstreams.request(link(server), *answering(request, second))
+    assert server.effects == ["door", "door"] and len(server.received("tools/call")) == 3
 
 
 async def test_a_call_that_times_out_after_its_effect_is_unknown_and_sent_once(upstreams, server):
