@@ -70,6 +70,7 @@ RPCS = {
     "RegisterAgent": apart("agent enrolment", agent_type="{spare_agent}", description="taken over"),
     "GetAgent": hidden(READERS),
     "ListAgents": apart(READERS),
+    "ListAgentTools": apart(READERS),
     "AddKey": hidden("agent", public_key="{spare_key}"),
     "CreateToken": hidden(kind="CREDENTIAL_KIND_AGENT_TOKEN", principal="{agent_type}"),
     "CreateTaskToken": hidden("agent", attempt=1),
@@ -189,6 +190,18 @@ A2A_ROLES = {
     "CancelTask": "agent",
 }
 
+MCP_ROLES = {
+    "tools/list": READERS,
+    "tools/call": "agent",
+    "resources/list": "agent",
+    "resources/templates/list": "agent",
+    "resources/read": "agent",
+    "prompts/list": "agent",
+    "prompts/get": "agent",
+    "completion/complete": "agent",
+}
+MCP_ROUTES = ("/mcp", "/mcp/", "/mcp/{server}")
+
 CARD_ROUTES = {
     f"{prefix}/.well-known/{name}"
     for prefix in ("", "/a2a", "/a2a/{agent_type}")
@@ -210,6 +223,7 @@ OTHER_DOORS = {
     "a2a.v1.A2AService": "test_each_a2a_operation",
     "lf.a2a.v1.A2AService": "test_each_a2a_operation",
     "/a2a/{rest:path}": "test_each_a2a_operation",
+    **dict.fromkeys(MCP_ROUTES, "test_each_mcp_operation"),
     "/v1/callbacks/{task_id}": "test_no_credential_of_a_caller_opens_a_callback",
 }
 """Each route, gRPC method or gRPC service that is not an RPC above, and its test in test_other_doors.py."""

@@ -11,8 +11,9 @@ from a2a.client.card_resolver import A2ACardResolver
 from a2a.types import a2a_pb2 as a2a
 
 from tests.a2a.support import Caller, Lobby, each_binding, each_version
-from tests.access.rules import A2A_ROLES, PUBLIC_ROUTES, ROLES
+from tests.access.rules import A2A_ROLES, MCP_ROLES, MCP_ROUTES, PUBLIC_ROUTES, ROLES
 from tests.access.world import AGENT, MARK, WEBHOOK_URL
+from tests.mcp.support import Desk
 from tests.tasks.support import take
 from tests.trust.wire import Wire, bearer, outcome, reason_of
 from waypost_broker.edges.a2a.dialects import LEGACY_GRPC_METHODS
@@ -98,6 +99,46 @@ async def test_each_a2a_operation(world, binding, version):
             # The official client has only some of 0.3's operations on HTTP+JSON.
             with contextlib.suppress(*([NotImplementedError] if version == "0.3" else [])):
                 await calls["agent"][name]()
+
+
+@pytest.mark.parametrize("route", MCP_ROUTES)
+async def test_each_mcp_operation(world, route):
+    ids, tokens = world.ids, world.owner.tokens
+    path, prefix = route.format(server=ids["server"]), f"{ids['server']}__" if "{" in route else ""
+    tool, prompt = (f"{ids['server']}__{name}".removeprefix(prefix) for name in ("pay", "greet"))
+    requests = {
+        "tools/call": {"name": tool, "arguments": {"order_id": MARK}},
+        "resources/read": {"uri": ids["resource"]},
+        "prompts/get": {"name": prompt, "arguments": {"name": "Ada"}},
+        "completion/complete": {
+            "ref": {"type": "ref/prompt", "name": prompt},
+            "argument": {"name": "name", "value": ""},
+        },
+    }
+    async with Desk(world.broker) as desk:
+        log = desk.enter_context(world.broker.log_path.open())
+        for method, roles in MCP_ROLES.items():
+
+            async def send(token, method=method):
+                log.read()
+                reply = await desk.post(token, method, requests.get(method), path=path)
+                return reply, [
+                    entry["reason"] for entry in map(json.loads, log) if entry["event"] == "request_refused"
+                ]
+
+            before = world.owners_history()
+            assert (await send(None))[1] == ["UNAUTHENTICATED"], method
+            reply, refusals = await send(world.outsider.tokens["admin"])
+            assert refusals == (["NOT_FOUND"] if method in requests else []), method
+            assert not world.leaks(reply.content, reply.request.content), method
+            for role in set(ROLES) - {"admin", *roles.split()}:
+                assert (await send(tokens[role]))[1] == ["PERMISSION_DENIED"], (method, role)
+            assert world.owners_history() == before
+            reply, refusals = await send(tokens["admin"])
+            if method == "resources/read" and not prefix:
+                assert "Read it at /mcp/SERVER" in reply.text
+            else:
+                assert "result" in reply.json() and not refusals, method
 
 
 def test_only_its_own_agent_gets_tasks_from_a_session(world):

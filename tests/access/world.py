@@ -74,7 +74,7 @@ def _furnish(admin):
     schema_id = admin.register_schema(document, type="owners_note").schema_id
     admin.register_schema(document, type="spare_schema")
     for name in (AGENT, "spare_agent"):
-        admin.register_agent(name, description=MARK)
+        admin.register_agent(name, description=MARK, offer_as_tool=True)
     for name in ("owners_secret", "spare_secret"):
         admin.put_secret(name, MARK, description=MARK)
     nodes = [{"node_id": "owners_node", "agent_type": AGENT, "approval": {"description": MARK}}]

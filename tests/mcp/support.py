@@ -259,7 +259,7 @@ class Desk(Team):
             "Content-Type": "application/json",
             "MCP-Protocol-Version": "2026-07-28",
             "Mcp-Method": method,
-            "Mcp-Name": str((params or {}).get("name", "")),
+            "Mcp-Name": str((params or {}).get("uri" if method == "resources/read" else "name", "")),
             **({"Authorization": f"Bearer {token}"} if token else {}),
         }
         content = (body or str)(json.dumps(message))

@@ -8,7 +8,7 @@ from waypost.errors import ToolFailed, WaypostError
 from waypost.v1 import tools_pb2 as pb
 from waypost_broker import checks, payloads
 from waypost_broker.edges.mcp import errors
-from waypost_broker.edges.mcp.exchange import Json
+from waypost_broker.edges.mcp.exchange import Json, facts
 from waypost_broker.edges.mcp.peer import Peer
 from waypost_broker.edges.mcp.results import checked_questions, passed_on
 
@@ -22,6 +22,9 @@ async def read_resource(peer: Peer) -> Json:
     try:
         result = await _answered(peer, request)
     except WaypostError as error:
+        if error.details.get("field") == "server":
+            message = f"Several servers have {checks.quoted(uri)}. Read it at /mcp/SERVER."
+            raise MCPError(types.INVALID_PARAMS, message, facts(error)) from None
         if not await errors.is_hidden(error, exchange):
             raise
         code = types.INVALID_PARAMS if peer.is_current else _OLDER_RESOURCE_NOT_FOUND
