@@ -15,11 +15,8 @@ ACCEPT = {"Accept": "application/json, text/event-stream"}
 @pytest.mark.parametrize("token", [None, "wp_not_a_token"])
 async def test_a_request_without_a_valid_credential_is_told_where_to_get_one(desk, token):
     reply = await desk.post(token, "tools/list")
-    metadata = f"{desk.broker.url}/.well-known/oauth-protected-resource"
-    assert (reply.status_code, reply.headers["WWW-Authenticate"]) == (
-        401,
-        f'Bearer resource_metadata="{metadata}"',
-    )
+    metadata = f"{desk.broker.url}/.well-known/oauth-protected-resource/mcp"
+    assert reply.status_code == 401 and f'resource_metadata="{metadata}"' in reply.headers["WWW-Authenticate"]
     assert reply.json()["error"]["data"]["reason"] == "UNAUTHENTICATED"
 
 
@@ -126,3 +123,19 @@ async def test_odd_names_and_cursors_are_the_callers_fault(desk):
         assert (
             reply.status_code == 200 and "INTERNAL" not in reply.text and "UNAVAILABLE" not in reply.text
         ), params
+
+
+async def test_a_tasks_token_calls_tools_and_agents_for_that_task(desk, shops, revision):
+    name, helper = await desk.server(shops[CURRENT]), await desk.hire({"ok": True}, offer_as_tool=True)
+
+    async def work(task):
+        asks = eliciting({"colour": "red"})
+        async with desk.mcp(await task.new_token(), revision, elicitation_callback=asks) as client:
+            painted = await client.call_tool(f"{name}__paint", {"thing": "door"})
+            helped = await client.call_tool(f"agent__{helper}", {})
+        return [painted.meta["waypost/callId"], helped.meta["waypost/taskId"]]
+
+    agent = await desk.hire(work, grants=[f"tool:{name}__paint", f"tool:agent__{helper}"])
+    task = await desk.ended(await desk.admin.submit_task(agent, {}))
+    children = [await desk.admin.get_task(task_id) for task_id in task.output]
+    assert [(child.state, child.parent_task_id) for child in children] == [("completed", task.task_id)] * 2

@@ -35,7 +35,6 @@ class McpEndpoint:
         self.routes = [Route(path, self) for path in ("/mcp", "/mcp/", "/mcp/{server}")]
         self._gate = gate
         self._config = config
-        self._challenge = f'Bearer resource_metadata="{public_url}/.well-known/oauth-protected-resource"'
         own = "/".join(public_url.split("/")[:3])
         self._origins = {origin.lower().rstrip("/") for origin in (own, *config.mcp.allowed_origins)}
         self._server: McpServer | None = None
@@ -80,8 +79,6 @@ class McpEndpoint:
 
     def _refusal(self, error: WaypostError) -> Response:
         headers = refusal_headers(error) | {"X-Trace-ID": error.trace_id}
-        if error.http_status == 401:
-            headers["WWW-Authenticate"] = self._challenge
         code = _INVALID_REQUEST if error.http_status < 500 else _INTERNAL_ERROR
         fault = {"code": code, "message": error.message, "data": facts(error)}
         body = payloads.encode({"jsonrpc": "2.0", "id": None, "error": fault})
