@@ -201,7 +201,7 @@ class Sender:
 
 
 def _params(tool: Tool, delivery: Delivery, options: Options) -> Json:
-    params: Json = {"name": tool.own_name, "arguments": msgspec.json.decode(delivery.input)}
+    params: Json = {"name": tool.own_name, "arguments": payloads.decode_exactly(delivery.input)}
     if options.mcp_meta:
         params["_meta"] = options.mcp_meta
     if len(delivery.messages) >= 2:
