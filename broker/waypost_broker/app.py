@@ -117,6 +117,7 @@ from waypost_broker.tenants.service import TenantService
 from waypost_broker.tenants.spending import SAVE_SECONDS, Spending
 from waypost_broker.tools.calls import ToolCalls
 from waypost_broker.tools.catalogue import Catalogue
+from waypost_broker.tools.clearance import Clearance
 from waypost_broker.tools.effects import Effects
 from waypost_broker.tools.intake import ToolIntake
 from waypost_broker.tools.links import Links
@@ -220,9 +221,8 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         upstreams, effects = McpUpstreams(config), Effects(ledger, holds)
         tool_intake, waits = ToolIntake(holds, effects, freezes), Waits(store, ledger, effects.follow)
         stack.push_async_callback(waits.close)
-        sender = Sender(
-            store, ledger, dispatcher, catalogue, links, upstreams, Verdicts(effects, config), freezes, config
-        )
+        clearance, verdicts = Clearance(store, catalogue, freezes), Verdicts(effects, config)
+        sender = Sender(store, ledger, dispatcher, clearance, links, upstreams, verdicts, config)
         stack.push_async_callback(sender.close)
         intake = Intake(holds, freezes, Opening(store, versions).open)
         submission = TaskSubmission(store, ledger, handoff, intake, task_reads, router, keyring, config)
@@ -268,7 +268,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             ToolListing(store, catalogue, freezes),
             ToolReading(store, catalogue, links, upstreams, config.limits),
             ToolCalls(store, ledger, catalogue, tool_intake, sender, task_reads, config),
-            Resolution(store, ledger, config.limits),
+            Resolution(store, ledger, catalogue, config.limits),
             AccessService(store, catalogue, config),
             AuditService(store, notary, witness),
             AuditSearch(store),

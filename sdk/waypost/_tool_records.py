@@ -105,7 +105,9 @@ class ToolCall:
         """The result's structured content, or else its text. None until there is a result."""
         if self.result is None or "structuredContent" in self.result:
             return self.result and self.result["structuredContent"]
-        return "\n".join(part["text"] for part in self.result.get("content", ()) if "text" in part)
+        content = self.result.get("content")
+        parts = content if isinstance(content, list) else ()
+        return "\n".join(str(part["text"]) for part in parts if isinstance(part, dict) and "text" in part)
 
 
 @dataclass(frozen=True, slots=True)

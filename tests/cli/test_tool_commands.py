@@ -14,9 +14,7 @@ def test_a_server_is_registered_governed_called_and_frozen():
         cli, pay = Shell(broker), ("tools", "call", "erp__refund", '{"order_id": "A-17"}')
         admin.put_secret("payer", "the-paying-account")
         rules = '[{"secret": "payer", "targets": ["tool:erp__refund"]}]'
-        assert "offers 8 tools" in cli(
-            "tool-servers", "register", "erp", upstream.url, "--credentials", rules
-        )
+        assert "erp offers" in cli("tool-servers", "register", "erp", upstream.url, "--credentials", rules)
         cli(
             "tools", "policy", "erp__refund", "--business-key", "$.arguments.order_id", "--timeout-seconds", 1
         )

@@ -51,7 +51,7 @@ def gate():
 @pytest.fixture
 async def port(gate):
     listener = socket.create_server(("127.0.0.1", 0))
-    server = HttpServer(create_app(gate, Config(), NeverReady(), []), listener, None, 1)
+    server = HttpServer(create_app(gate, Config(), NeverReady(), None, []), listener, None, 1)
     await server.start()
     yield listener.getsockname()[1]
     await server.stop()

@@ -162,7 +162,7 @@ async def test_a_node_s_retry_does_not_send_a_side_effect_again(desk):
     await desk.admin.update_grants(flow, add=[desk.grant])
     run = await desk.settled(await desk.admin.start_run(flow))
     reasons = [wait.reason for wait in (await desk.admin.explain_run(run.run_id)).waits]
-    assert (run.state, reasons, desk.payments) == ("input-required", ["outcome", "approval"], 1)
+    assert (run.state, reasons, desk.payments) == ("input-required", ["outcome", "outcome"], 1)
     desk.answer()
     assert {output["paid"] for output in (await desk.finished(run)).result.values()} == {300}
     assert (desk.payments, len(await collect(desk.admin.list_effects(name=desk.refund)))) == (1, 1)

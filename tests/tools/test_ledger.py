@@ -80,10 +80,12 @@ async def test_an_unknown_outcome_waits_for_a_person(desk, resolution, output, p
 async def test_cancelling_an_unknown_call_does_not_free_its_key(desk):
     client, call = await unknown(desk)
     await client.cancel_task(call.call_id)
-    for caller in (client, await desk.caller()):
-        with pytest.raises(errors.OutcomeUnknown):
-            await caller.call_tool(desk.refund, desk.arguments)
+    with pytest.raises(errors.OutcomeUnknown):
+        await client.call_tool(desk.refund, desk.arguments)
+    repeat = await client.call_tool(desk.refund, desk.arguments)
+    assert (repeat.state, repeat.error.reason) == ("input-required", "OUTCOME_UNKNOWN")
     await (await desk.approver()).resolve_tool_call(call.call_id, "done", output={"paid": 300})
+    assert (await desk.outcome(repeat)).output == {"paid": 300}
     for caller in (client, await desk.caller()):
         assert (await caller.call_tool(desk.refund, desk.arguments)).output == {"paid": 300}
     assert desk.payments == 1
@@ -97,6 +99,8 @@ async def test_an_answer_that_comes_after_a_cancel_settles_the_doubt(desk):
     await desk.admin.cancel_task((await desk.effect("open")).call_id)
     with pytest.raises(errors.OutcomeUnknown):
         await calling
+    with pytest.raises(errors.TooEarly):
+        await (await desk.approver()).resolve_tool_call((await desk.effect("unknown")).call_id, "not-done")
     desk.answer()
     effect = await desk.effect("done")
     assert (await desk.admin.get_approval(effect.approval_id)).state == "resolved"

@@ -24,6 +24,8 @@ class AccessService:
 
     async def update_grants(self, call: Call, request: pb.UpdateGrantsRequest) -> pb.UpdateGrantsResponse:
         tenant, added = call.caller.tenant, grants.admit(request.add, self._intents, "add")
+        if request.agent_type.startswith("user:"):
+            raise checks.invalid("agent_type", "names a user, whose grants are set with their account")
         while True:
             await self._store.get(AgentRow, tenant, request.agent_type)
             agent = await find_agent(self._store, tenant, request.agent_type)

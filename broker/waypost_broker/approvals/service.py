@@ -84,7 +84,7 @@ class ApprovalService:
         while True:
             entry = await self._reviewed(call, request.approval_id)
             if entry.kind == "action":
-                _check_may_decide(approver, await self._with_operators(entry))
+                check_may_decide(approver, await self._with_operators(entry))
             if (entry.state, entry.decided_by, entry.delivered_by) == (verdict, approver, call.caller.name):
                 return entries.view(entry)
             if entry.state != "pending":
@@ -166,7 +166,7 @@ def _check_is_no_requester(name: str, approval: pb.Approval) -> None:
         raise PermissionDenied(f"{name} asked for this work, so another person must decide it.")
 
 
-def _check_may_decide(name: str, approval: pb.Approval) -> None:
+def check_may_decide(name: str, approval: pb.Approval) -> None:
     _check_is_no_requester(name, approval)
     if approval.approvers and name.lower() not in map(str.lower, approval.approvers):
         raise PermissionDenied(f"Only {', '.join(approval.approvers)} may decide this.")

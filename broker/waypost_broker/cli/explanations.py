@@ -62,7 +62,7 @@ def _steps_for_node(wait: pb.Wait, explanation: pb.RunExplanation) -> list[str]:
     if wait.reason == pb.WAIT_REASON_APPROVAL:
         return _deciding(wait.approval_id)
     if wait.reason == pb.WAIT_REASON_OUTCOME:
-        return [f"waypost tools resolve {wait.task_id} done|not-done|retry"]
+        return ["waypost tools ledger --state unknown", "waypost tools resolve CALL_ID done|not-done|retry"]
     if wait.reason == pb.WAIT_REASON_ANSWER:
         # The run takes the answer only while nothing else in it is under way.
         is_working = explanation.state == tasks_pb2.TASK_STATE_WORKING

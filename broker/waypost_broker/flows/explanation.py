@@ -83,8 +83,9 @@ class Explanation:
                 pb.WAIT_REASON_ANSWER,
                 f"{agent} asks: {question or '(see its task)'} Resume {to} to answer.",
             )
-        if task.state in PAUSED and task.awaiting == entry.approval_id:
-            why = f"The call may have taken effect. An approver must find out, and resolve {task.task_id}."
+        if task.state in PAUSED and Error.FromString(task.error).reason == "OUTCOME_UNKNOWN":
+            first_id = task.awaiting if task.awaiting.startswith("task_") else task.task_id
+            why = f"The call may have taken effect. An approver must find out, and resolve {first_id}."
             return pb.WAIT_REASON_OUTCOME, why
         if task.state in PAUSED:
             return pb.WAIT_REASON_APPROVAL, f"An approver must decide {entry.approval_id}."

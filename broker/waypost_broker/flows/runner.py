@@ -85,6 +85,8 @@ class Runner:
     async def drive(self, joint: Joint, run: Step, engine: Engine) -> None:
         task = run.task
         call = flow_call(joint.store, task.tenant, engine.plan, task.trace_id)
+        # First, so that a node that starts again does not find its old call still holding its key.
+        await _recall(joint, engine)
         if task.deadline > run.now and task.tokens <= task.token_budget:
             while start := engine.next_start():
                 try:
@@ -96,9 +98,8 @@ class Runner:
         await self._write_context(joint, run, engine)
         for fact in engine.facts:
             run.node_event(fact)
-        for task_id, why in engine.recalled:
-            lineage.recall_child(await joint.child(task_id), why)
-        engine.facts, engine.recalled = [], []
+        engine.facts = []
+        await _recall(joint, engine)
         if run.end_if_over_budget() or run.expire_if_overdue():
             return
         if engine.error:
@@ -262,6 +263,12 @@ class Runner:
             context, change = rules.next_version(context, engine.scope.context, task.agent_type, detail)
             run.change.extend(change)
             task.context_version = context.version
+
+
+async def _recall(joint: Joint, engine: Engine) -> None:
+    for task_id, why in engine.recalled:
+        lineage.recall_child(await joint.child(task_id), why)
+    engine.recalled = []
 
 
 def _attempt_deadline(node: Node, ready_at: int) -> int:

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from waypost.errors import InvalidTransition, NotFound, PermissionDenied
 from waypost.v1 import nodes_pb2
 from waypost.v1 import runs_pb2 as pb
+from waypost.v1.errors_pb2 import Error
 from waypost_broker import checks, clock, payloads
 from waypost_broker.config import Limits
 from waypost_broker.flows.engine import Engine
@@ -142,7 +143,11 @@ class Steering:
             inner = await self._versions.plan(tenant, task.agent_type, task.flow_version)
             needs_one = bool(entry.approval_id) or await self._holds_approval(tenant, [*inner.nodes.values()])
         else:
-            needs_one = (bool(task.approval_id) and not task.approved) or waits_for_person(task)
+            # A repeated tool call has no approval of its own, but shares the first one's fate.
+            was_refused = Error.FromString(task.error).reason.startswith("APPROVAL_") and not task.approved
+            needs_one = (
+                (bool(task.approval_id) and not task.approved) or waits_for_person(task) or was_refused
+            )
         if needs_one:
             raise PermissionDenied(f"The node {node.node_id} needs an approval, which cannot be skipped.")
 

@@ -348,6 +348,11 @@ SELECT task_id FROM tasks WHERE tenant = :tenant AND awaiting = :awaiting AND ta
 AND awaiting <> '' AND state IN ('submitted', 'input-required')
 ORDER BY task_id LIMIT :limit
 
+-- name: latest_own_call
+SELECT {tasks} FROM tasks WHERE tenant = :tenant AND agent_type = :agent_type
+AND business_key = :business_key AND business_key <> '' AND owner = :owner AND parent_id = :parent_id
+ORDER BY task_id DESC LIMIT 1
+
 -- name: tool_server_revisions
 SELECT name, revision FROM tool_servers WHERE tenant = :tenant AND deleted = 0
 AND name = :name

@@ -374,6 +374,8 @@ class TaskRow(Row):
     """The task or the entry of the inbox that it waits for. A repeated tool call keeps its first's id."""
     awaited: int = 0
     """See `tasks.machine`."""
+    untold: int = 0
+    """A tool call that has waited for a person. Until its caller knows the outcome, a repeat finds it."""
 
     def weight(self) -> int:
         return 900 + len(self.metadata) + len(self.error) + 100 * len(self.open_artifacts)
@@ -555,6 +557,8 @@ class EffectRow(Row):
     entry_id: str = ""
     result: bytes = b""
     """Only if it came after its task had ended."""
+    doubted_at: int = 0
+    """When its attempt was cut short, if the tool may then still have been at work."""
     changes: int = 0
     updated_at: int = 0
 

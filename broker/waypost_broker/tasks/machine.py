@@ -109,7 +109,11 @@ class Step:
     @property
     def is_change(self) -> bool:
         task, before = self.task, self.before
-        is_marked = task.offspring != before.offspring or task.awaited != before.awaited
+        is_marked = (
+            task.offspring != before.offspring
+            or task.awaited != before.awaited
+            or task.untold != before.untold
+        )
         return bool(self.change.events or self.change.rows[1:] or is_marked)
 
     def submit(self, data: bytes, message: Message | None) -> None:
@@ -185,6 +189,7 @@ class Step:
     def stop_clock(self, seconds: float) -> None:
         """Give a person this long. The time that the task had left is kept for when it resumes."""
         task = self.task
+        task.untold = int(bool(task.business_key))
         task.time_left, task.deadline = (
             max(1, task.deadline - self.now),
             self.now + int(seconds * clock.SECOND),
@@ -262,8 +267,11 @@ class Step:
         task = self.task
         if task.retries:
             retry = _read_retries(task.retries).on_error
-            # A node with no retry of its own must still outlive a worker's crash.
-            if retry.max_attempts > 1 or error.reason != "WORKER_LOST":
+            # A node with no retry of its own must still outlive a worker's crash, and keep its approval.
+            is_spared = error.reason == "WORKER_LOST" or (
+                task.approved and error.reason == "TOOL_UNAVAILABLE"
+            )
+            if retry.max_attempts > 1 or not is_spared:
                 self._retry(error, retry)
                 return
         task.failures += 1
@@ -293,6 +301,9 @@ class Step:
         error = cause("DEADLINE_EXCEEDED", f"The {what} was still {task.state} at its deadline.")
         if is_held(task):
             self.end("failed", cause("APPROVAL_EXPIRED", f"Nobody decided {task.approval_id} in time."))
+        elif task.business_key and task.node:
+            # The ledger makes this a doubt. A failure could fire an edge that pays in another way.
+            self.release(error)
         elif task.retries and task.node:
             self._retry(error, _read_retries(task.retries).on_timeout)
         else:

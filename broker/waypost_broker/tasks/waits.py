@@ -63,13 +63,14 @@ class Waits(Sweep):
             if step.task.agent_type.startswith(TOOL):
                 await self._follow(joint, step, awaited)
             elif awaited.state in TERMINAL or (
-                awaited.state in PAUSED and not await entry_awaited(self._store, awaited)
+                awaited.state in PAUSED
+                and await entry_awaited(self._store, awaited) != await entry_awaited(self._store, step.task)
             ):
                 step.wake()
 
         async def unmark(step: Step) -> None:
-            if step.task.last_event == awaited.last_event:
-                step.task.awaited = 0 if step.task.state in TERMINAL else HAS_WAITERS
+            if step.before.revision == awaited.revision:
+                step.task.awaited = HAS_WAITERS
 
         scope, after = {"tenant": awaited.tenant, "awaiting": awaited.task_id, "limit": AT_ONCE}, ""
         while waiters := await self._store.fetch("task_waiters", after=after, **scope):

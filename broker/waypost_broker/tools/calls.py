@@ -12,7 +12,6 @@ from waypost_broker.store.rows import EffectRow, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import lineage, views, waits
 from waypost_broker.tasks.content import lone_data
-from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import PAUSED, TERMINAL, TOOL, Step, new_id, waits_for_person
 from waypost_broker.tasks.reads import TaskReads
@@ -23,7 +22,6 @@ from waypost_broker.tools.policy import MADE_UP
 from waypost_broker.tools.sender import Options, Sender
 
 _LONGEST_WAIT_SECONDS = 60
-_QUEUE_SECONDS = 60
 
 
 def as_call(task: TaskRow) -> TaskRow:
@@ -102,7 +100,7 @@ class ToolCalls:
             tool.receiver,
             call.caller.name,
             now,
-            now + int((tool.seconds + _QUEUE_SECONDS) * clock.SECOND),
+            now + int(tool.lifetime_seconds * clock.SECOND),
             1,
             trace_id=call.trace_id,
             metadata=payloads.encode(options) if options != Options() else b"",
@@ -127,16 +125,17 @@ class ToolCalls:
             )
             if task.erased:
                 shown.ClearField("result")
-            if task.business_key:
-                await self._reconcile(call, task, shown)
+            if task.business_key and task.state != "completed":
+                await self._reconcile(task, shown)
+            # A handler runs again from the top, and must get the same outcome each time.
+            if task.untold and call.caller.name == task.owner and not task.parent_id:
+                await self._ledger.advance_as_broker(task.tenant, task.task_id, _mark_told)
         elif task.state in PAUSED and not waits_for_person(task):
             shown.question = lone_data((await effects.last_event(self._store, task)).message.parts)
         return shown
 
-    async def _reconcile(self, call: Call, task: TaskRow, shown: pb.ToolCall) -> None:
-        """The ledger can know more than a task that has ended, and may wait for this caller to be told."""
-        if task.state == "completed" and not task.business_key.startswith(MADE_UP):
-            return
+    async def _reconcile(self, task: TaskRow, shown: pb.ToolCall) -> None:
+        """The ledger can know more than a task that has ended."""
         effect = await self._store.get(EffectRow, task.tenant, task.agent_type, task.business_key)
         if not (effect and effect.task_id == task.task_id):
             return
@@ -146,19 +145,7 @@ class ToolCalls:
         elif effect.result:
             shown.state, shown.result = views.STATES["completed"], effect.result
             shown.ClearField("error")
-        if call.caller.name == task.owner and not task.parent_id and _once_told(effect):
-            await self._ledger.advance_jointly_as_broker(task.tenant, task.task_id, _let_go)
 
 
-def _once_told(effect: EffectRow) -> str:
-    """The state that frees the key, if it is held only until its caller has seen the outcome."""
-    if effect.state == effects.DONE and effect.business_key.startswith(MADE_UP):
-        return effects.SPENT
-    return effects.FREE if effect.state == effects.REFUSED else ""
-
-
-async def _let_go(joint: Joint) -> None:
-    task = joint.first.task
-    effect = await effects.effect_of(joint, task)
-    if effect and effect.task_id == task.task_id and (state := _once_told(effect)):
-        effects.record(joint, joint.first, effect, state)
+async def _mark_told(step: Step) -> None:
+    step.task.untold = 0

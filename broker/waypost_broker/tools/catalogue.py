@@ -23,6 +23,7 @@ from waypost_broker.tools.upstream import Json
 
 JOINER = "__"
 DEFAULT_SECONDS = 30.0
+_QUEUE_SECONDS = 60
 
 read_policies = msgspec.json.Decoder(dict[str, bytes]).decode
 
@@ -66,6 +67,11 @@ class Tool:
     @property
     def seconds(self) -> float:
         return self.policy.written.timeout_seconds or self.server.seconds
+
+    @property
+    def lifetime_seconds(self) -> float:
+        """Of a call, apart from its waits for people."""
+        return self.seconds + _QUEUE_SECONDS
 
     @property
     def is_safe_to_repeat(self) -> bool:

@@ -4,6 +4,7 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
+from waypost.errors import ApprovalVoid, ToolUnavailable
 from waypost.v1.approvals_pb2 import Approval
 from waypost.v1.errors_pb2 import Error
 from waypost.v1.tasks_pb2 import TaskEvent
@@ -18,10 +19,9 @@ from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger, News
 from waypost_broker.tasks.machine import TERMINAL, Step, cause
 
-OPEN, ASKED, DONE, UNKNOWN = "open", "asked", "done", "unknown"
+OPEN, ASKED, DONE, UNKNOWN, FREE = "open", "asked", "done", "unknown", "free"
 """ASKED is open, but the tool has begun and has put a question."""
-FREE, REFUSED, SPENT = "free", "refused", "spent"
-"""The key can be taken. A refusal is first shown to the caller that waited. SPENT is a made-up key, used."""
+_VERDICTS = ("APPROVAL_REJECTED", "APPROVAL_EXPIRED")
 
 
 async def effect_of(joint: Joint, task: TaskRow) -> EffectRow | None:
@@ -33,8 +33,9 @@ async def effect_of(joint: Joint, task: TaskRow) -> EffectRow | None:
     return found
 
 
-def take(joint: Joint, step: Step, known: EffectRow | None, arguments_hash: bytes) -> None:
+async def take(joint: Joint, step: Step, arguments_hash: bytes) -> None:
     task = step.task
+    known = await effect_of(joint, task)
     effect = _writable(joint, known or EffectRow(task.tenant, task.agent_type, task.business_key, 0))
     effect.task_id, effect.arguments_hash = task.task_id, arguments_hash
     effect.entry_id, effect.result, effect.changes = "", b"", 0
@@ -74,68 +75,94 @@ async def last_event(store: Store, task: TaskRow) -> TaskEvent:
     return TaskEvent.FromString(event.payload or b"")
 
 
+async def arguments_of(store: Store, task: TaskRow) -> bytes:
+    """Empty once they are erased."""
+    [event] = await read_page(store, task.tenant, machine.subject(task.task_id), 0, 1)
+    return TaskEvent.FromString(event.payload or b"").input
+
+
 class Effects:
     def __init__(self, ledger: Ledger, holds: Holds) -> None:
         self._holds = holds
         # First, so that a run never sees a call as due for another attempt that it will not get.
-        ledger.reactions.insert(0, self._react)
+        ledger.reactions.insert(0, self.review)
 
     async def follow(self, joint: Joint, step: Step, first: TaskRow) -> None:
         """Give a repeat whatever has become of the first call with its key."""
-        if first.state not in TERMINAL:
-            entry_id = await waits.entry_awaited(joint.store, first)
-            if entry_id and step.task.state == "submitted":
-                step.wait_for(first.task_id, entry_id)
-            return
         effect = await effect_of(joint, first)
         effect = effect if effect and effect.task_id == first.task_id else None
-        result = (effect and effect.result) or (await last_event(joint.store, first)).output
-        if step.task.state != "submitted":
-            step.wake()
-        step.task.awaiting = first.task_id
-        step.begin()
         if effect and effect.state == UNKNOWN:
-            step.end("failed", unknown(effect))
-        elif first.state != "completed" and not (effect and effect.result):
-            state = "rejected" if first.state == "rejected" else "failed"
-            step.end(state, Error.FromString(first.error), output=result)
-        elif result:
-            step.complete(TaskEvent(output=result), 0, "")
+            await _wait_too(joint.store, step, first, effect.entry_id)
+            step.task.error = unknown(effect).SerializeToString()
+        elif first.state not in TERMINAL:
+            await _wait_too(joint.store, step, first, await waits.entry_awaited(joint.store, first))
+        elif effect and effect.result:
+            _begin(step).complete(TaskEvent(output=effect.result), 0, "")
+        elif first.state == "completed" or (effect and effect.state == DONE):
+            _share_answer(_begin(step), first, (await last_event(joint.store, first)).output)
+        elif (error := Error.FromString(first.error)).reason in _VERDICTS:
+            _begin(step).end(first.state, error)
         else:
+            # That end was the first call's own, so this one is to be made anew. A run does so on a void.
+            reason = ApprovalVoid.reason if step.task.node_id else ToolUnavailable.reason
             step.end(
-                "failed", cause("TOOL_FAILED", f"{first.task_id} took effect, but its result is erased.")
+                "failed", cause(reason, f"The call that this one repeats had no effect. {error.message}")
             )
+            step.task.untold = 0
 
-    async def _react(self, joint: Joint, step: Step, news: News) -> None:
+    async def review(self, joint: Joint, step: Step, news: News = ()) -> None:
         """Whatever ends an attempt but the sender's own word leaves it open whether the tool has acted."""
         task, before = step.task, step.before
-        if (
-            not (task.business_key and (effect := await effect_of(joint, task)))
-            or effect.task_id != task.task_id
-        ):
+        effect = await effect_of(joint, task) if task.business_key else None
+        if not effect or effect.task_id != task.task_id or effect.state not in (OPEN, ASKED):
             return
         was_cut_short = bool(before.node) and not step.holds(before.attempt) and not step.is_answered
-        if effect.state not in (OPEN, ASKED):
-            return
         if was_cut_short or (effect.state == ASKED and task.state in TERMINAL):
             await self.put_in_doubt(joint, step, effect, Error.FromString(task.error).message)
         elif task.state in TERMINAL:
-            record(joint, step, effect, REFUSED if task.approval_id or effect.entry_id else FREE)
+            record(joint, step, effect, FREE)
 
     async def put_in_doubt(self, joint: Joint, step: Step, effect: EffectRow, why: str) -> None:
         task = step.task
-        [submitted] = await read_page(joint.store, task.tenant, machine.subject(task.task_id), 0, 1)
         request = Approval(
             description=f"This call may have taken effect. Find out, and resolve {task.task_id}. {why}",
-            input=TaskEvent.FromString(submitted.payload or b"").input,
+            input=await arguments_of(joint.store, task),
         )
         entry = self._holds.outcome_entry(step, request)
         effect = record(joint, step, effect, UNKNOWN, why)
-        effect.entry_id = entry.approval_id
+        effect.entry_id, effect.doubted_at = entry.approval_id, 0 if step.is_answered else step.now
         if task.state not in TERMINAL:
             task.error = unknown(effect).SerializeToString()
             step.wait_for(entry.approval_id, entry.approval_id)
         self._holds.open(step, entry, ())
+
+
+async def _wait_too(store: Store, step: Step, first: TaskRow, entry_id: str) -> None:
+    if entry_id and entry_id != await waits.entry_awaited(store, step.task):
+        _requeue(step)
+        step.wait_for(first.task_id, entry_id)
+
+
+def _requeue(step: Step) -> None:
+    if step.task.state != "submitted":
+        first_id = step.task.awaiting
+        step.wake()
+        step.task.awaiting, step.task.error = first_id, b""
+
+
+def _begin(step: Step) -> Step:
+    _requeue(step)
+    step.begin()
+    return step
+
+
+def _share_answer(step: Step, first: TaskRow, result: bytes) -> None:
+    if first.state != "completed":
+        step.end("failed", Error.FromString(first.error), output=result)
+    elif result:
+        step.complete(TaskEvent(output=result), 0, "")
+    else:
+        step.end("failed", cause("TOOL_FAILED", f"{first.task_id} took effect, but its result is erased."))
 
 
 def unknown(effect: EffectRow) -> Error:

@@ -22,7 +22,6 @@ from waypost_broker.tools.catalogue import Tool
 from waypost_broker.tools.effects import Effects
 from waypost_broker.tools.policy import MADE_UP
 
-_TAKEN = (effects.OPEN, effects.ASKED, effects.DONE, effects.UNKNOWN)
 _NEVER = 2**62
 
 
@@ -73,41 +72,55 @@ class ToolIntake:
             task.business_key = _made_up_key(task, digest)
         step.submit(work.arguments, None)
         known = await effects.effect_of(joint, task) if task.business_key else None
-        if known and known.state in (*_TAKEN, effects.REFUSED):
-            first = await _current(joint, known.task_id)
-            is_same = known.arguments_hash == digest
-            if is_same and not task.node_id and _asker(first) == _asker(task):
-                return first
-            if known.state in _TAKEN:
-                if not is_same:
-                    raise _key_reused(known)
-                await self._repeat(joint, step, first)
-                return None
+        if known and not task.node_id and (own := await _own_call(joint.store, task, digest)):
+            return own
+        if known and (first := await self._holder(joint, task, known)):
+            if known.arguments_hash != digest:
+                raise _key_reused(known)
+            if work.approval and not first.approval_id:
+                raise PermissionDenied(
+                    f"The node needs an approval, and {first.task_id} used its key without one."
+                )
+            task.awaiting, task.ready_at = first.task_id, _NEVER
+            if first.state not in TERMINAL or (await _effect(joint, task)).state == effects.UNKNOWN:
+                first = await waits.enlist(joint, first.task_id)
+            await self._effects.follow(joint, step, first)
+            return None
         if approval:
             await self._holds.hold(joint, step, work.arguments, None, approval, work.basis, work.notify_urls)
         else:
             joint.arrivals.append((step, Input(work.arguments), []))
         if task.business_key:
-            effects.take(joint, step, known, digest)
+            await effects.take(joint, step, digest)
         return None
 
-    async def _repeat(self, joint: Joint, step: Step, first: TaskRow) -> None:
-        task = step.task
-        task.awaiting, task.ready_at = first.task_id, _NEVER
-        if first.state not in TERMINAL:
-            first = await waits.enlist(joint, first.task_id)
-        await self._effects.follow(joint, step, first)
+    async def _holder(self, joint: Joint, task: TaskRow, known: EffectRow) -> TaskRow | None:
+        """The call that keeps the task from taking its key."""
+        if step := joint.steps.get(known.task_id):
+            # An operator's retry has cancelled it in this very commit.
+            await self._effects.review(joint, step)
+        state = (await _effect(joint, task)).state
+        if state == effects.FREE or (state == effects.DONE and task.business_key.startswith(MADE_UP)):
+            return None
+        return step.task if step else await joint.store.get(TaskRow, task.tenant, known.task_id)
 
 
-async def _current(joint: Joint, task_id: str) -> TaskRow:
-    step = joint.steps.get(task_id)
-    task = step.task if step else await joint.store.get(TaskRow, joint.first.task.tenant, task_id)
-    assert task
-    return task
+async def _effect(joint: Joint, task: TaskRow) -> EffectRow:
+    effect = await effects.effect_of(joint, task)
+    assert effect
+    return effect
 
 
-def _asker(task: TaskRow) -> tuple[str, str, str]:
-    return task.owner, task.parent_id, task.end_user
+async def _own_call(store: Store, task: TaskRow, digest: bytes) -> TaskRow | None:
+    """The same caller's same call, if it is open or the caller has yet to be told how it ended."""
+    asker = {
+        name: getattr(task, name) for name in ("tenant", "agent_type", "business_key", "owner", "parent_id")
+    }
+    for own in await store.rows(TaskRow, "latest_own_call", **asker):
+        arguments = await effects.arguments_of(store, own) if own.untold or own.state not in TERMINAL else b""
+        if arguments and basis.digest(arguments, [()]) == digest:
+            return own
+    return None
 
 
 def _made_up_key(task: TaskRow, digest: bytes) -> str:

@@ -1,30 +1,34 @@
 """The RPCs with which people read the ledger, and say what became of a call."""
 
-from waypost.errors import InvalidTransition, PermissionDenied
+from waypost.errors import InvalidTransition, TooEarly
 from waypost.v1 import tool_calls_pb2 as pb
+from waypost.v1.approvals_pb2 import Approval
 from waypost_broker import checks, clock, payloads
+from waypost_broker.approvals.service import check_may_decide
 from waypost_broker.config import Limits
 from waypost_broker.gate.call import Call
-from waypost_broker.store.rows import EffectRow
+from waypost_broker.store.rows import ApprovalRow, EffectRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import TERMINAL, TOOL
 from waypost_broker.tools import effects, results, verdicts
 from waypost_broker.tools.calls import as_call
+from waypost_broker.tools.catalogue import Catalogue, Tool
 
 _STATES = {
     **dict.fromkeys((effects.OPEN, effects.ASKED), pb.EFFECT_STATE_OPEN),
-    **dict.fromkeys((effects.DONE, effects.SPENT), pb.EFFECT_STATE_DONE),
-    **dict.fromkeys((effects.FREE, effects.REFUSED), pb.EFFECT_STATE_NOT_DONE),
+    effects.DONE: pb.EFFECT_STATE_DONE,
+    effects.FREE: pb.EFFECT_STATE_NOT_DONE,
     effects.UNKNOWN: pb.EFFECT_STATE_UNKNOWN,
 }
 
 
 class Resolution:
-    def __init__(self, store: Store, ledger: Ledger, limits: Limits) -> None:
+    def __init__(self, store: Store, ledger: Ledger, catalogue: Catalogue, limits: Limits) -> None:
         self._store = store
         self._ledger = ledger
+        self._catalogue = catalogue
         self._limits = limits
 
     async def list_effects(self, call: Call, request: pb.ListEffectsRequest) -> pb.ListEffectsResponse:
@@ -63,17 +67,29 @@ class Resolution:
 
         async def decide(joint: Joint) -> pb.Effect:
             task = as_call(joint.first.task)
-            if call.caller.name.lower() in map(str.lower, (*task.requesters, task.owner)):
-                raise PermissionDenied(
-                    f"{call.caller.name} asked for this work, so another person must resolve it."
-                )
+            approved = await self._store.get(ApprovalRow, task.tenant, task.approval_id)
+            approvers = Approval.FromString(approved.request).approvers if approved else ()
+            terms = Approval(requested_by=(*task.requesters, task.owner), approvers=approvers)
+            check_may_decide(call.caller.name, terms)
             effect = await effects.effect_of(joint, task) if task.business_key else None
             if not effect or effect.task_id != task.task_id:
                 raise InvalidTransition("The call holds no business key, so there is nothing to resolve.")
+            tool = await self._catalogue.find(task.tenant, task.agent_type.removeprefix(TOOL))
+            if request.resolution != pb.RESOLUTION_DONE and effect.state == effects.UNKNOWN and tool:
+                _check_is_quiet(effect, tool)
+            if request.resolution == pb.RESOLUTION_RETRY and tool:
+                task.time_left = int(tool.lifetime_seconds * clock.SECOND)
             await _carry_out(joint, effect, request, result)
             return _view(await effects.effect_of(joint, task) or effect)
 
         return await self._ledger.advance_jointly_for_approver(call, request.call_id, decide)
+
+
+def _check_is_quiet(effect: EffectRow, tool: Tool) -> None:
+    """Looking in the tool's system proves nothing while the request may still be on its way, or at work."""
+    if seconds := clock.seconds_until(effect.doubted_at + int(tool.seconds * clock.SECOND)):
+        message = f"The tool may still be at work on the call. Look again in {seconds:.0f} s."
+        raise TooEarly(message, waits_for="timeout", retry_after_seconds=seconds)
 
 
 async def _carry_out(

@@ -9,17 +9,19 @@ import msgspec
 import structlog
 
 from waypost._secrets import find_secrets
-from waypost.errors import ApprovalVoid, LeaseLost, OutcomeUnknown, TooLarge, Unavailable, WaypostError
+from waypost.errors import (
+    OutcomeUnknown,
+    TooLarge,
+    ToolUnavailable,
+    Unavailable,
+    WaypostError,
+)
 from waypost.v1.messages_pb2 import ROLE_AGENT, Message, Part
 from waypost.v1.session_pb2 import Delivery
-from waypost.v1.tasks_pb2 import TaskEvent
 from waypost_broker import payloads
 from waypost_broker.background import Background
 from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Config
-from waypost_broker.gate.call import ADMIN, AGENT, Caller
-from waypost_broker.gate.freezes import Freezes
-from waypost_broker.hub import read_page
 from waypost_broker.outbound.attempt import patiently
 from waypost_broker.store.rows import Event, TaskRow
 from waypost_broker.store.store import Store
@@ -27,10 +29,10 @@ from waypost_broker.tasks.content import lone_data
 from waypost_broker.tasks.dispatcher import Dispatcher, Worker
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
-from waypost_broker.tasks.machine import TOOL, Step, subject
+from waypost_broker.tasks.machine import TOOL, Step
 from waypost_broker.tools import verdicts
-from waypost_broker.tools.catalogue import Catalogue, Tool
-from waypost_broker.tools.intake import check_access
+from waypost_broker.tools.catalogue import Tool
+from waypost_broker.tools.clearance import Clearance
 from waypost_broker.tools.links import Asker, Links
 from waypost_broker.tools.policy import MADE_UP
 from waypost_broker.tools.upstream import Json, Upstreams
@@ -57,21 +59,19 @@ class Sender:
         store: Store,
         ledger: Ledger,
         dispatcher: Dispatcher,
-        catalogue: Catalogue,
+        clearance: Clearance,
         links: Links,
         upstreams: Upstreams,
         judge: Verdicts,
-        freezes: Freezes,
         config: Config,
     ) -> None:
         self._store = store
         self._ledger = ledger
         self._dispatcher = dispatcher
-        self._catalogue = catalogue
+        self._clearance = clearance
         self._links = links
         self._upstreams = upstreams
         self._judge = judge
-        self._freezes = freezes
         self._config = config
         self._background = Background()
         self._workers: dict[tuple[str, str], Worker] = {}
@@ -141,7 +141,16 @@ class Sender:
         await patiently(lambda: self._ledger.advance_jointly_as_broker(tenant, delivery.task_id, decide))
 
     async def _send(self, tenant: str, delivery: Delivery) -> Verdict:
-        task, tool = await patiently(lambda: self._cleared(tenant, delivery))
+        refusals: list[WaypostError] = []
+
+        async def is_still_clear() -> bool:
+            try:
+                await patiently(lambda: self._clearance.check(tenant, delivery, fresh=True))
+            except WaypostError as refusal:
+                refusals.append(refusal)
+            return not refusals
+
+        task, tool = await patiently(lambda: self._clearance.check(tenant, delivery, fresh=False))
         key = task.task_id if task.business_key.startswith(MADE_UP) else task.business_key or task.task_id
         asker = Asker(task.owner, task.end_user, task.scopes, task.task_id)
         link = await patiently(
@@ -150,41 +159,18 @@ class Sender:
         options = _read_options(task.metadata or b"{}")
         params = _params(tool, delivery, options)
         notify = functools.partial(self._record_progress, task) if options.record_progress else None
-        # A call with a side effect is heard out, since hanging up would only leave its outcome unknown.
-        if not task.business_key and (work := asyncio.current_task()):
+        if task.business_key:
+            # It is heard out once sent, since hanging up would only leave its outcome unknown.
+            link = link._replace(clearance=is_still_clear)
+        elif work := asyncio.current_task():
             self._stoppable[task.task_id] = work
         try:
             result = await self._upstreams.request(link, "tools/call", params, notify)
+        except ToolUnavailable as error:
+            raise (*refusals, error)[0] from None
         finally:
             self._stoppable.pop(task.task_id, None)
         return verdicts.of_result(result, tool.policy.written.allow_secrets)
-
-    async def _cleared(self, tenant: str, delivery: Delivery) -> tuple[TaskRow, Tool]:
-        """Anything may have changed while the call waited. Before a side effect, no cache is trusted."""
-        task = await self._store.cached(TaskRow, tenant, delivery.task_id)
-        if task and task.business_key:
-            await self._freezes.refresh(tenant)
-            task = await self._store.get(TaskRow, tenant, delivery.task_id)
-        if not (task and task.node and task.attempt == delivery.attempt):
-            raise LeaseLost("The call was stopped before it was sent.")
-        tool = await self._catalogue.tool(
-            tenant, task.agent_type.removeprefix(TOOL), fresh=bool(task.business_key)
-        )
-        # A person's grants came with their credential, which is not kept.
-        caller = Caller(tenant, task.owner, ADMIN if task.owner.startswith("user:") else AGENT)
-        await check_access(self._store, self._freezes, caller, tool, task.scopes)
-        if not task.approved and tool.policy.approval(delivery.input):
-            raise ApprovalVoid(f"{tool.name} has come to need an approval since the call was made.")
-        if not (task.attempt == 1 or task.business_key or tool.is_safe_to_repeat) and await self._was_lost(
-            task
-        ):
-            raise OutcomeUnknown("The broker stopped during the call, which may have taken effect.")
-        return task, tool
-
-    async def _was_lost(self, task: TaskRow) -> bool:
-        """Whether the attempt before this one ended with no word from its sender."""
-        [event] = await read_page(self._store, task.tenant, subject(task.task_id), task.last_event - 2, 1)
-        return TaskEvent.FromString(event.payload or b"").error.reason == "RELEASED"
 
     async def _record_progress(self, task: TaskRow, notification: Json) -> None:
         data = payloads.encode(notification)

@@ -23,6 +23,8 @@ class Link(NamedTuple):
     """The agent and its end user. Only requests with the same one take turns on a session."""
     public_only: bool = False
     """The tenant may not reach private addresses."""
+    clearance: Callable[[], Awaitable[bool]] | None = None
+    """Asked after any handshake, just before the request is written. If false, it is not sent."""
 
 
 class Upstreams(Protocol):

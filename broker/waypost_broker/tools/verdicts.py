@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+import structlog
+
 from waypost._secrets import find_secrets
-from waypost.errors import OutcomeUnknown, ToolFailed, ToolUnavailable, WaypostError
+from waypost.errors import ToolFailed, ToolUnavailable, WaypostError
 from waypost.v1.errors_pb2 import Error
 from waypost.v1.messages_pb2 import ROLE_AGENT, Message, Part
 from waypost.v1.tasks_pb2 import TaskEvent
@@ -12,13 +14,12 @@ from waypost_broker.config import Config
 from waypost_broker.refusals import error_message
 from waypost_broker.store.rows import EffectRow
 from waypost_broker.tasks.joint import Joint
-from waypost_broker.tasks.machine import TERMINAL, Step, cause
+from waypost_broker.tasks.machine import TERMINAL, WAITERS_TO_WAKE, Step, cause
 from waypost_broker.tools import effects, results
 from waypost_broker.tools.effects import Effects
 from waypost_broker.tools.upstream import Json
 
-# JSON-RPC's codes for a request that was not understood. Any other error may follow the tool's work.
-_NOT_HANDLED = (-32700, -32600, -32601, -32602)
+log = structlog.get_logger()
 
 
 class Verdict(NamedTuple):
@@ -48,11 +49,10 @@ def of_result(result: Json, allows_secrets: bool) -> Verdict:
 
 def of_refusal(refusal: WaypostError) -> Verdict:
     error = error_message(refusal)
-    if isinstance(refusal, OutcomeUnknown):
-        return Verdict(effects.UNKNOWN, error=error, is_worth_retrying=True)
     if isinstance(refusal, ToolUnavailable):
         return Verdict(effects.FREE, error=error, is_worth_retrying=True)
-    if isinstance(refusal, ToolFailed) and refusal.details.get("code") not in _NOT_HANDLED:
+    if isinstance(refusal, ToolFailed):
+        # Even "invalid request" can follow a tool's work: servers pass on the errors of their own requests.
         return Verdict(effects.UNKNOWN, error=error, is_worth_retrying=True)
     return Verdict(effects.FREE, error=error)
 
@@ -74,6 +74,12 @@ class Verdicts:
             attempt,
         ):
             await _settle_late(joint, effect, verdict)
+        elif effect and verdict.effect == effects.DONE and effect.task_id != task.task_id:
+            log.warning("tool_answered_after_key_was_freed", task_id=task.task_id, tool=task.agent_type)
+        elif effect and (verdict.effect, effect.state) == (effects.DONE, effects.FREE):
+            effects.record(
+                joint, step, effect, effects.DONE, "The tool answered after all."
+            ).result = verdict.result
 
     async def _conclude(self, joint: Joint, effect: EffectRow | None, verdict: Verdict) -> None:
         step, error = joint.first, verdict.error
@@ -107,9 +113,10 @@ async def settle(joint: Joint, effect: EffectRow, result: bytes, comment: str) -
     """End the doubt: with the call's result, or with none if it had no effect."""
     step = joint.first
     await effects.close_entry(joint.store, step, effect, comment)
-    effect = effects.record(joint, step, effect, effects.DONE if result else effects.REFUSED, comment)
+    effect = effects.record(joint, step, effect, effects.DONE if result else effects.FREE, comment)
     if step.task.state in TERMINAL:
         effect.result = result
+        step.task.awaited = step.task.awaited and WAITERS_TO_WAKE
     elif result:
         _complete_unsent(step, result)
     else:

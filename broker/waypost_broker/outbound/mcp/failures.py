@@ -1,11 +1,13 @@
 """How a request to a server can fail. Each message finishes a sentence that starts with the server."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
 
 @dataclass(slots=True)
 class Delivery:
+    clearance: Callable[[], Awaitable[bool]] | None = None
     possible: bool = False
     """Set before a request's first byte is written. Only the server's own refusal clears it."""
 

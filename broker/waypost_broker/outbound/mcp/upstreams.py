@@ -25,7 +25,7 @@ class McpUpstreams:
     async def request(self, link: Link, method: str, params: Json, notify: Notify | None = None) -> Json:
         module = await load("mcp.client")
         client = self._client = self._client or module.McpClient(self._config)
-        breaker, delivery = self._breaker(link), Delivery()
+        breaker, delivery = self._breaker(link), Delivery(link.clearance)
         # An answer to a server's question continues a request that it has already taken.
         is_trial = not module.is_parked(params) and breaker.admit()
         try:

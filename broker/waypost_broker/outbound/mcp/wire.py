@@ -72,6 +72,8 @@ class Wire:
             if not value.strip().isprintable():
                 raise Unusable("cannot be sent its secret, which has a character that no header may hold")
             headers[name] = value.strip()
+        if delivery and delivery.clearance and not await delivery.clearance():
+            raise Unusable("was not sent the request, which had been stopped")
         try:
             async with self._http[link.public_only].request(
                 verb,

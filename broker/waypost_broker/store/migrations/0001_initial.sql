@@ -287,6 +287,7 @@ CREATE TABLE tasks (
     business_key TEXT NOT NULL,
     awaiting TEXT COLLATE "C" NOT NULL,
     awaited BIGINT NOT NULL,
+    untold BIGINT NOT NULL,
     PRIMARY KEY (tenant, task_id),
     CHECK ((state = 'working' AND flow_version = 0) = (node <> ''))
 );
@@ -301,6 +302,7 @@ CREATE INDEX tasks_by_parent ON tasks (tenant, parent_id, task_id) WHERE parent_
 CREATE INDEX tasks_to_recall ON tasks (task_id) WHERE offspring = 2;
 CREATE INDEX tasks_waiting ON tasks (tenant, awaiting, task_id)
     WHERE awaiting <> '' AND state IN ('submitted', 'input-required');
+CREATE INDEX tasks_by_business_key ON tasks (tenant, agent_type, business_key, task_id) WHERE business_key <> '';
 CREATE INDEX tasks_to_wake_for ON tasks (task_id) WHERE awaited = 2;
 CREATE INDEX tasks_to_erase ON tasks (updated_at, task_id)
     WHERE state IN ('completed', 'failed', 'canceled', 'rejected') AND erased < 2;
@@ -431,11 +433,12 @@ CREATE TABLE effects (
     tool TEXT COLLATE "C" NOT NULL,
     business_key TEXT COLLATE "C" NOT NULL,
     revision BIGINT NOT NULL,
-    state TEXT NOT NULL CHECK (state IN ('open', 'asked', 'done', 'unknown', 'free', 'refused', 'spent')),
+    state TEXT NOT NULL CHECK (state IN ('open', 'asked', 'done', 'unknown', 'free')),
     task_id TEXT NOT NULL,
     arguments_hash BYTEA NOT NULL,
     entry_id TEXT NOT NULL,
     result BYTEA NOT NULL,
+    doubted_at BIGINT NOT NULL,
     changes BIGINT NOT NULL,
     updated_at BIGINT NOT NULL,
     PRIMARY KEY (tenant, tool, business_key)
