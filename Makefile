@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many images set it. Every broker and command that a test starts would then compile all of its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo test lint bench protos pin
 
