@@ -114,6 +114,7 @@ from waypost_broker.tasks.upkeep import TaskUpkeep
 from waypost_broker.tasks.waits import Waits
 from waypost_broker.tenants.quotas import Quotas
 from waypost_broker.tenants.service import TenantService
+from waypost_broker.tenants.space import Space
 from waypost_broker.tenants.spending import SAVE_SECONDS, Spending
 from waypost_broker.tools.calls import ToolCalls
 from waypost_broker.tools.catalogue import Catalogue
@@ -188,7 +189,8 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         blobs = await Blobs.open(store, config.artifacts, data_dir)
         tickets = Tickets(store, broker_key, config.artifacts.ticket_seconds)
         artifacts, inliner = ArtifactService(store, blobs), Inliner(store, blobs, tickets, config.limits)
-        Handover(store, ledger, blobs, config.artifacts)
+        space = Space(store)
+        Handover(store, ledger, blobs, space, config.artifacts)
         handoff = Handoff(store, schemas)
         freezes = Freezes(store)
         await freezes.refresh()
@@ -255,7 +257,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
             TaskFeed(store, hub),
             WebhookService(store, ledger, keyring, config.webhooks),
             artifacts,
-            Transfers(store, blobs, tethers, config.artifacts),
+            Transfers(store, blobs, space, tethers, config.artifacts),
             Publishing(store, checker, versions, schemas),
             FlowCatalogue(store, versions, hub),
             Simulator(drafts, rehearsal, live_calls, schemas, config.limits),

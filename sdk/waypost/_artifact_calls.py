@@ -11,6 +11,8 @@ from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+import grpc
+
 from waypost import _content, _json, _transfers
 from waypost._calls import Calls, Rpc, emptied, names
 from waypost._content import StoredArtifact
@@ -163,11 +165,13 @@ class ArtifactCalls(Calls):
     def _transfer(self) -> Transfer:
         return Transfer(self._session.target, self._credential, self._timeout)
 
-    def _credential(self, path: str, body: bytes) -> list[tuple[str, str]]:
+    async def _credential(self, channel: grpc.aio.Channel, path: str, body: bytes) -> list[tuple[str, str]]:
         target = self._session.target
         if target.key:
             return sign_call(target.key, path, body)
-        return [("authorization", f"Bearer {target.token}")] if target.token else []
+        # A client certificate is the channel's.
+        token = await target.login(channel) if target.login else target.token
+        return [("authorization", f"Bearer {token}")] if token else []
 
     async def _parts(self, parts: Sequence[_content.Part], key: str = "") -> list[messages_pb2.Part]:
         written = await super()._parts(parts)

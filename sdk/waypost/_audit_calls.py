@@ -51,6 +51,7 @@ class AuditCalls(Calls):
         subject: str = "",
         actor: str = "",
         kind: str = "",
+        target: str = "",
         since: datetime | None = None,
         until: datetime | None = None,
     ) -> AsyncGenerator[AuditEvent, None]:
@@ -59,6 +60,7 @@ class AuditCalls(Calls):
             subject=subject,
             actor=actor,
             kind=kind,
+            target=target,
             since=_timestamp(since),
             until=_timestamp(until),
         )

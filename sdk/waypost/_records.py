@@ -253,6 +253,7 @@ class Quotas:
     open_tasks: int | None = None
     tokens_per_day: int | None = None
     tokens_per_month: int | None = None
+    artifact_bytes: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -276,6 +277,7 @@ class Usage:
     open_tasks: int
     reported_tokens_today: int
     reported_tokens_this_month: int
+    artifact_bytes: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,11 +17,13 @@ _FETCH = Rpc(pb.DESCRIPTOR, "FetchSecret", pb.SecretLease)
 _LIST_KEYS = Rpc(pb.DESCRIPTOR, "ListMasterKeys", pb.ListMasterKeysResponse)
 _ROTATE = Rpc(pb.DESCRIPTOR, "RotateMasterKey", pb.ListMasterKeysResponse)
 
+_KEPT_LEASES = 1000
+
 
 class SecretCalls(Calls):
     @functools.cached_property
-    def _leases(self) -> dict[str, tuple[SecretLease, float]]:
-        """Each with its end by this machine's wall clock, which unlike a timer runs on through a suspend."""
+    def _leases(self) -> dict[tuple[str, str], tuple[SecretLease, float]]:
+        """By name and task, with its end by the wall clock, which unlike a timer runs on in a suspend."""
         return {}
 
     async def put_secret(
@@ -44,22 +46,28 @@ class SecretCalls(Calls):
     async def fetch_secret(self, name: str, *, refresh: bool = False) -> SecretLease:
         """The value, for a client that signs as an agent with the grant "secret:NAME".
 
-        The client keeps it for the length of its lease. Use `refresh` when the value has stopped working.
+        The client keeps it for the length of its lease, and for each task apart, so that every case shows
+        the secrets that it used. Use `refresh` when the value has stopped working.
         """
-        asked_at = time.time()
-        if name in self._leases and not refresh and asked_at < self._leases[name][1]:
-            return self._leases[name][0]
-        self._leases.pop(name, None)
-        reply = await self._call(_FETCH, pb.FetchSecretRequest(name=name, parent_task_id=self._parent(None)))
+        asked_at, leases, place = time.time(), self._leases, (name, self._parent(None))
+        if refresh:
+            for stale in [other for other in leases if other[0] == name]:
+                del leases[stale]
+        if place in leases and asked_at < leases[place][1]:
+            return leases[place][0]
+        leases.pop(place, None)
+        reply = await self._call(_FETCH, pb.FetchSecretRequest(name=name, parent_task_id=place[1]))
         lease, ends_at = read(SecretLease, reply), asked_at + reply.lease_seconds
-        self._leases[name] = lease, ends_at
+        leases[place] = lease, ends_at
+        if len(leases) > _KEPT_LEASES:
+            del leases[next(iter(leases))]
         left = min(ends_at - time.time(), reply.lease_seconds)
-        asyncio.get_running_loop().call_later(left, self._forget_lease, name, ends_at)
+        asyncio.get_running_loop().call_later(left, self._forget_lease, place, ends_at)
         return lease
 
-    def _forget_lease(self, name: str, ends_at: float) -> None:
-        if name in self._leases and self._leases[name][1] == ends_at:
-            del self._leases[name]
+    def _forget_lease(self, place: tuple[str, str], ends_at: float) -> None:
+        if place in self._leases and self._leases[place][1] == ends_at:
+            del self._leases[place]
 
     async def list_master_keys(self) -> AsyncGenerator[MasterKey, None]:
         """The keys of the node's key file, and any others that stored values need."""

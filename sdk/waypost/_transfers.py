@@ -7,7 +7,7 @@ import io
 import os
 import tempfile
 import time
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -16,7 +16,7 @@ import grpc
 from waypost import _refusals
 from waypost._backoff import backoff_seconds
 from waypost._connection import Target, open_channel
-from waypost.errors import RateLimited, Unavailable, WaypostError
+from waypost.errors import CredentialExpired, QuotaExceeded, RateLimited, Unavailable, WaypostError
 from waypost.v1 import artifacts_pb2 as pb
 
 PIECE_BYTES = 2**20
@@ -24,8 +24,8 @@ UPLOAD = "/waypost.v1.ArtifactService/UploadArtifact"
 DOWNLOAD = "/waypost.v1.ArtifactService/DownloadArtifact"
 
 Source: TypeAlias = bytes | str | os.PathLike[str] | IO[bytes] | Iterable[bytes] | AsyncIterable[bytes]
-Metadata = Callable[[str, bytes], list[tuple[str, str]]]
-"""Gives the credential of one call, from its path and its first message."""
+Metadata = Callable[[grpc.aio.Channel, str, bytes], Awaitable[list[tuple[str, str]]]]
+"""Gives the credential of one call, from its channel, its path and its first message."""
 
 _DURABLE_BYTES_PER_SECOND = 2**20
 
@@ -75,6 +75,7 @@ class Transfer:
         self._timeout = timeout
         self._failures = 0
         self._failing_since = 0.0
+        self._met_expiry = False
 
     async def upload(self, heading: pb.UploadArtifactRequest, file: IO[bytes]) -> pb.StoredArtifact:
         start = file.tell()
@@ -83,14 +84,14 @@ class Transfer:
             try:
                 async with open_channel(self._target) as channel:
                     return await self._send(channel, heading, file)
-            except (grpc.aio.AioRpcError, TimeoutError) as failure:
+            except (grpc.aio.AioRpcError, TimeoutError, Unavailable) as failure:
                 await self._rest_after(failure)
 
     async def _send(
         self, channel: grpc.aio.Channel, heading: pb.UploadArtifactRequest, file: IO[bytes]
     ) -> pb.StoredArtifact:
         first = heading.SerializeToString()
-        call: Any = channel.stream_unary(UPLOAD)(metadata=tuple(self._metadata(UPLOAD, first)))
+        call: Any = channel.stream_unary(UPLOAD)(metadata=tuple(await self._metadata(channel, UPLOAD, first)))
         # A write fails once the broker has answered, and the answer says why.
         with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
             async with asyncio.timeout(self._timeout):
@@ -115,7 +116,7 @@ class Transfer:
                 async with open_channel(self._target) as channel:
                     body = request.SerializeToString()
                     method: Any = channel.unary_stream(DOWNLOAD)
-                    call = method(body, metadata=tuple(self._metadata(DOWNLOAD, body)))
+                    call = method(body, metadata=tuple(await self._metadata(channel, DOWNLOAD, body)))
                     while True:
                         async with asyncio.timeout(self._timeout):
                             if not isinstance(data := await call.read(), bytes):
@@ -123,23 +124,29 @@ class Transfer:
                         piece = pb.DownloadArtifactResponse.FromString(data)
                         request.offset += len(piece.content)
                         request.length = end - request.offset if end else 0
-                        self._failures = 0
+                        self._failures, self._met_expiry = 0, False
                         yield piece
-            except (grpc.aio.AioRpcError, TimeoutError) as failure:
+            except (grpc.aio.AioRpcError, TimeoutError, Unavailable) as failure:
                 if request.offset == end:
                     return
                 await self._rest_after(failure)
 
-    async def _rest_after(self, failure: grpc.aio.AioRpcError | TimeoutError) -> None:
-        error: WaypostError = (
-            Unavailable(f"the transfer stood still for {self._timeout:g} s")
-            if isinstance(failure, TimeoutError)
-            else _refusals.from_status(failure)
-        )
+    async def _rest_after(self, failure: grpc.aio.AioRpcError | TimeoutError | Unavailable) -> None:
+        error: WaypostError
+        if isinstance(failure, TimeoutError):
+            error = Unavailable(f"the transfer stood still for {self._timeout:g} s")
+        else:
+            error = failure if isinstance(failure, Unavailable) else _refusals.from_status(failure)
+        if isinstance(error, CredentialExpired) and self._target.login and not self._met_expiry:
+            # Only once, because an upload that takes longer than a new token lasts would never end.
+            self._met_expiry = True
+            return
         if not self._failures:
             self._failing_since = time.monotonic()
         if (
             not isinstance(error, Unavailable | RateLimited)
+            # Only a quota of calls frees itself.
+            or (isinstance(error, QuotaExceeded) and error.details["limit"] != "calls_per_second")
             or time.monotonic() - self._failing_since > self._timeout
         ):
             raise error from None

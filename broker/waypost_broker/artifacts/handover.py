@@ -25,14 +25,16 @@ from waypost_broker.tasks import machine
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import TOOL, Step
+from waypost_broker.tenants.space import Space
 
 _MAX_REFERENCES = 1000
 
 
 class Handover:
-    def __init__(self, store: Store, ledger: Ledger, blobs: Blobs, settings: Artifacts) -> None:
+    def __init__(self, store: Store, ledger: Ledger, blobs: Blobs, space: Space, settings: Artifacts) -> None:
         self._store = store
         self._blobs = blobs
+        self._space = space
         self._settings = settings
         ledger.additions.append(self._add_links)
 
@@ -47,6 +49,10 @@ class Handover:
             return
         links = _Links(self._store, joint)
         if call:
+            # Work that was let in must be able to end, so only a new task's parts can be refused.
+            if call.moved and not joint.first.before.revision:
+                size = sum(map(len, call.moved.values()))
+                joint.on_outcome.append(await self._space.take(call.caller.tenant, size))
             await self._take_from_caller(links, call, joint.first, in_context)
             if joint.given and joint.given.context:
                 await self._take_from_context(

@@ -3,7 +3,6 @@
 from hashlib import sha256
 
 from google.protobuf.message import Message
-from msgspec.structs import replace
 
 from waypost._stored_parts import stored_parts
 from waypost.errors import ArtifactLost, MalformedInput, TooLarge
@@ -41,14 +40,14 @@ class Inliner:
             else:
                 part.media_type = part.media_type or artifact.media_type
                 part.url = self._tickets.url(
-                    await self._party(reader, task_id), task_id, artifact.artifact_id
+                    reader, await self._party(reader, task_id), task_id, artifact.artifact_id
                 )
 
-    async def _party(self, reader: Caller, task_id: str) -> Caller:
+    async def _party(self, reader: Caller, task_id: str) -> str:
         """A ticket has no roles, so an administrator's is in the submitter's name."""
         task = await self._store.cached(TaskRow, reader.tenant, task_id)
         assert task
-        return reader if reader.name == task.agent_type else replace(reader, name=task.owner)
+        return reader.name if reader.name == task.agent_type else task.owner
 
     async def _read(self, artifact: ArtifactRow) -> bytes:
         data = b"".join([piece async for piece in self._blobs.read(artifact, 0, artifact.size)])

@@ -9,7 +9,7 @@ from waypost.errors import CredentialExpired, Unauthenticated
 from waypost.keys import PrivateKey, load_public_key
 from waypost_broker import clock
 from waypost_broker.gate.call import Caller, Proof
-from waypost_broker.gate.terms import check_usable
+from waypost_broker.gate.terms import check_not_withdrawn, check_usable
 from waypost_broker.store.rows import CredentialRow
 from waypost_broker.store.store import Store
 
@@ -20,7 +20,8 @@ _TASK_ROLE = frozenset({"task"})
 
 class _Terms(msgspec.Struct, array_like=True):
     tenant: str
-    name: str
+    party: str
+    reader: str
     credential_id: str
     task_id: str
     expires_at: int
@@ -36,9 +37,10 @@ class Tickets:
         self.public_url = ""
         """Set once the port is bound."""
 
-    def url(self, reader: Caller, task_id: str, artifact_id: str) -> str:
-        """`reader` is the task's submitter or its agent."""
-        terms = _Terms(reader.tenant, reader.name, reader.credential_id, task_id, clock.after(self._seconds))
+    def url(self, reader: Caller, party: str, task_id: str, artifact_id: str) -> str:
+        """It reads in the name of `party`, who is the task's submitter or its agent."""
+        expires_at = clock.after(self._seconds)
+        terms = _Terms(reader.tenant, party, reader.name, reader.credential_id, task_id, expires_at)
         text = _encode(msgspec.json.encode(terms))
         ticket = f"{self._key.key_id}~{text}~{_encode(self._key.sign(_signed(artifact_id, text)))}"
         return f"{self.public_url}/v1/artifacts/{artifact_id}/content?ticket={ticket}"
@@ -59,11 +61,12 @@ class Tickets:
         terms = msgspec.json.decode(_decode(claim["terms"]), type=_Terms)
         if terms.expires_at <= clock.now():
             raise CredentialExpired("The ticket has expired. Read the task again for a new one.")
+        reader = Caller(terms.tenant, terms.reader, frozenset(), terms.credential_id)
+        await check_not_withdrawn(self._store, reader)
         given = await self._store.cached(CredentialRow, terms.credential_id) if terms.credential_id else None
-        # A webhook may well outlast the token that made it.
-        if given and given.revoked_at:
-            check_usable(given)
-        return Proof(Caller(terms.tenant, terms.name, _TASK_ROLE, task_id=terms.task_id))
+        # So that a revocation also cuts a download. A credential that has expired would cut it at once.
+        tie = given.credential_id if given and not 0 < given.expires_at <= clock.now() else ""
+        return Proof(Caller(terms.tenant, terms.party, _TASK_ROLE, tie, task_id=terms.task_id))
 
 
 def _signed(artifact_id: str, terms: str) -> bytes:

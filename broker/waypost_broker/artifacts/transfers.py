@@ -31,6 +31,7 @@ from waypost_broker.gate.tethers import Tethers
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import ArtifactRow
 from waypost_broker.store.store import Store
+from waypost_broker.tenants.space import Space
 
 ANY_BYTES = "application/octet-stream"
 
@@ -44,9 +45,12 @@ def too_large(maximum: int) -> TooLarge:
 
 
 class Transfers:
-    def __init__(self, store: Store, blobs: Blobs, tethers: Tethers, settings: Artifacts) -> None:
+    def __init__(
+        self, store: Store, blobs: Blobs, space: Space, tethers: Tethers, settings: Artifacts
+    ) -> None:
         self._store = store
         self._blobs = blobs
+        self._space = space
         self._tethers = tethers
         self._settings = settings
         self._under_way: Counter[tuple[str, str]] = Counter()
@@ -64,6 +68,9 @@ class Transfers:
             raise checks.invalid(
                 "more", "needs a stream of its own. A session carries an upload in one piece"
             )
+        # Without its hash, a repeat of a stored upload is known only once all of it has come.
+        if draft.sha256 or not call.keys:
+            await self._space.check(draft.tenant, request.size)
         if call.nonce:
             await self._spend_nonce(call, request)
         with self._transfer(call.caller) as check, reaching_store():
@@ -116,13 +123,25 @@ class Transfers:
             expires_at=read_expiry(seconds),
         )
         response = records.view(artifact, call.caller)
+        settle = await self._space.take(artifact.tenant, content.size)
+        try:
+            await self._commit(call, artifact, content, response)
+        except BaseException as error:
+            settle(error)
+            raise
+        settle(None)
+        metrics.ARTIFACT_BYTES.labels("in").inc(content.size)
+        return response
+
+    async def _commit(
+        self, call: Call, artifact: ArtifactRow, content: Content, response: pb.StoredArtifact
+    ) -> None:
         while True:
             change = records.recorded(artifact, "stored", call.caller.name)
             change.rows.append(await self._blobs.hold(artifact.tenant, content))
             with contextlib.suppress(Conflict):
                 await call.commit(change, response)
-                metrics.ARTIFACT_BYTES.labels("in").inc(content.size)
-                return response
+                return
 
     async def download_artifact(
         self, call: Call, request: pb.DownloadArtifactRequest

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from waypost.v1 import audit_pb2 as pb
-from waypost_broker import checks, clock
+from waypost_broker import checks, clock, payloads
 from waypost_broker.audit import history
 from waypost_broker.gate.call import Call
 from waypost_broker.store.rows import Event, TaskRow
@@ -118,7 +118,7 @@ class AuditSearch:
             until=until,
             limit=size + 1,
             **span,
-            **_filters(request, "actor", "kind"),
+            **_event_filters(request),
         )
         events, token = checks.page(found, size, lambda event: str(event.number), _weight)
         return events, token or str(floor or "")
@@ -144,7 +144,7 @@ class AuditSearch:
         ]
         floor = max(floors, default=(since, 0, 0))
         span |= dict(zip(("floor_at", "floor_writer", "floor_position"), floor, strict=True))
-        span |= _filters(request, "actor", "kind") | {"prefix": request.subject or None, "limit": size + 1}
+        span |= _event_filters(request) | {"prefix": request.subject or None, "limit": size + 1}
         found: list[Event] = []
         for writes in parts:
             found += await self._store.rows(Event, "audit_events", writes=writes, **span)
@@ -160,6 +160,14 @@ def _period(request: _Request) -> tuple[int, int]:
 
 def _filters(request: _Request, *fields: str) -> dict[str, Any]:
     return {field: checks.text(getattr(request, field), field, 1000) or None for field in fields}
+
+
+def _event_filters(request: pb.SearchAuditEventsRequest) -> dict[str, Any]:
+    filters = _filters(request, "actor", "kind", "target")
+    if request.target:
+        # As it is written in a detail. Its quotes cannot be matched from inside a string.
+        filters["target"] = payloads.encode({"target": request.target}).decode()[1:-1]
+    return filters
 
 
 def _token(request: _Request, form: re.Pattern[str]) -> str:

@@ -68,12 +68,13 @@ async def events(
     subject: Annotated[str, Option(help="Such as agent/scorer, or credential/ for all of that kind.")] = "",
     actor: Annotated[str, Option(help="Who caused it.")] = "",
     kind: Annotated[str, Option(help="What happened, such as revoked.")] = "",
+    target: Annotated[str, Option(help="What was fetched or read, such as secret:orders_db.")] = "",
     since: _Since = "",
     until: _Until = "",
     limit: Limit = DEFAULT_LIMIT,
 ) -> None:
     """List the events of credentials, agents, flows, contexts, approvals and the like, newest first."""
-    request = pb.SearchAuditEventsRequest(subject=subject, actor=actor, kind=kind)
+    request = pb.SearchAuditEventsRequest(subject=subject, actor=actor, kind=kind, target=target)
     _set_period(request, since, until)
     page = await link.collect(request, "events", limit)
     out.listing(page, "events", ("created_at", "subject", "number", "kind", "actor", "detail"))

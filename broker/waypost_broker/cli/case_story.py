@@ -93,6 +93,10 @@ def _about_other(record: CaseRecord, names: dict[str, str]) -> str:
         return _joined(f"{verb} {name}", [("for", task), *facts])
     if kind == "task-effect" and "key_hash" in detail:
         return _joined(f"left the effect of {task} {record.kind}", [("key", _short(detail["key_hash"]))])
+    if record.kind == "secret-fetched":
+        secret = detail["target"].removeprefix("secret:")
+        deed = f"fetched version {detail['version']} of the secret {secret}"
+        return _joined(deed, [("in", task), ("for", detail["end_user"])])
     if kind == "context":
         return _joined(f"wrote version {record.number} of {name}", [("in", task)])
     if record.kind == "erased":

@@ -38,7 +38,7 @@ class PlainLink(Link):
         await self._channel.close()
         await super().close()
 
-    def _credential(self, path: str, body: bytes) -> list[tuple[str, str]]:
+    async def _credential(self, channel: grpc.aio.Channel, path: str, body: bytes) -> list[tuple[str, str]]:
         return list(self._metadata)
 
     async def _call(self, rpc: Rpc[M], request: Any, extra_seconds: float = 0) -> M:

@@ -27,10 +27,11 @@ async def create(
     open_tasks: _Count = None,
     tokens_per_day: _Count = None,
     tokens_per_month: _Count = None,
+    artifact_bytes: _Count = None,
     private_network: Annotated[bool, Option("--private-network", help=_PRIVATE_NETWORK)] = False,
 ) -> None:
     """Add a tenant. `tenants token` then lets its administrator in."""
-    quotas = _quotas(calls_per_second, open_tasks, tokens_per_day, tokens_per_month)
+    quotas = _quotas(calls_per_second, open_tasks, tokens_per_day, tokens_per_month, artifact_bytes)
     request = pb.CreateTenantRequest(
         name=name, description=description or "", quotas=quotas, private_network=private_network
     )
@@ -47,10 +48,11 @@ async def change(
     open_tasks: _Count = None,
     tokens_per_day: _Count = None,
     tokens_per_month: _Count = None,
+    artifact_bytes: _Count = None,
     private_network: Annotated[bool | None, Option(help=_PRIVATE_NETWORK)] = None,
 ) -> None:
     """Change the settings and quotas that are given."""
-    quotas = _quotas(calls_per_second, open_tasks, tokens_per_day, tokens_per_month)
+    quotas = _quotas(calls_per_second, open_tasks, tokens_per_day, tokens_per_month, artifact_bytes)
     request = pb.UpdateTenantRequest(
         name=name, description=description, quotas=quotas, private_network=private_network
     )
@@ -105,5 +107,13 @@ async def usage(
     out.record(await link.call(pb.GetUsageRequest(tenant=name)))
 
 
-def _quotas(calls: float | None, tasks: int | None, daily: int | None, monthly: int | None) -> pb.Quotas:
-    return pb.Quotas(calls_per_second=calls, open_tasks=tasks, tokens_per_day=daily, tokens_per_month=monthly)
+def _quotas(
+    calls: float | None, tasks: int | None, daily: int | None, monthly: int | None, stored: int | None
+) -> pb.Quotas:
+    return pb.Quotas(
+        calls_per_second=calls,
+        open_tasks=tasks,
+        tokens_per_day=daily,
+        tokens_per_month=monthly,
+        artifact_bytes=stored,
+    )

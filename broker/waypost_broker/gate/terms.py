@@ -48,7 +48,21 @@ async def check_term(store: Store, caller: Caller) -> None:
                 f"The token was for attempt {caller.attempt} of {caller.task_id}, which is over.",
                 task_id=caller.task_id,
             )
-    elif caller.is_person:
+    else:
+        await _check_account(store, caller)
+
+
+async def check_not_withdrawn(store: Store, giver: Caller) -> None:
+    """For a ticket or a webhook, which may well outlast the token that made it, but not a revocation."""
+    if not giver.credential_id:
+        # A provider's token has no row, so its account is all that can be withdrawn.
+        await _check_account(store, giver)
+    elif (credential := await store.cached(CredentialRow, giver.credential_id)) and credential.revoked_at:
+        check_usable(credential)
+
+
+async def _check_account(store: Store, caller: Caller) -> None:
+    if caller.is_person:
         user = await store.cached(UserRow, caller.tenant, caller.name.removeprefix("user:"))
         if user and user.disabled:
             raise CredentialRevoked("The token's account is disabled.")

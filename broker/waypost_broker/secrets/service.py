@@ -71,11 +71,15 @@ class SecretService:
         await grants.require(self._store, caller, f"secret:{checks.name(request.name, 'name')}")
         secret, now = await self._find(call, request.name), clock.now()
         value = self._secrets.open(secret)
-        facts = {"name": secret.name, "version": secret.version, "credential_id": caller.credential_id}
+        facts = {
+            "target": f"secret:{secret.name}",
+            "version": secret.version,
+            "credential_id": caller.credential_id,
+        }
         about = f"lease/{secret.name}"
         if task := (await lineage.standing_of(self._store, caller, request.parent_task_id)).parent:
             about = f"task-access/{task.task_id}"
-            facts |= {"task_id": task.task_id, "target": f"secret:{secret.name}", "end_user": task.end_user}
+            facts |= {"task_id": task.task_id, "end_user": task.end_user}
         # A subject of its own, so that fetches of one secret do not wait for each other.
         subject, detail = f"{about}/{new_id('lease', now)}", payloads.encode(facts).decode()
         lease = pb.SecretLease(

@@ -98,6 +98,7 @@ AND (at, writer, position) < (:at, :writer, :position)
 AND substr(subject, 1, length(CAST(:prefix AS TEXT))) = :prefix
 AND actor = :actor
 AND kind || '' = :kind
+AND replace(detail, :target, '') <> detail
 ORDER BY at DESC, writer DESC, position DESC LIMIT :limit
 
 -- name: audit_subject_floor
@@ -111,6 +112,7 @@ FROM events WHERE subject = :subject AND tenant = :tenant AND number >= :floor A
 AND at >= :since AND at < :until
 AND actor = :actor
 AND kind = :kind
+AND replace(detail, :target, '') <> detail
 ORDER BY number DESC LIMIT :limit
 
 -- name: case_events
@@ -419,6 +421,9 @@ SELECT {tenants} FROM tenants WHERE name > :after ORDER BY name LIMIT :limit
 -- Written to read the index of open tasks, and not all that the tenant ever had.
 SELECT count(*) FROM tasks WHERE state IN ('submitted', 'working', 'input-required', 'auth-required')
 AND deadline > 0 AND tenant || '' = :tenant AND node_id = ''
+
+-- name: artifact_bytes
+SELECT CAST(coalesce(sum(size), 0) AS BIGINT) FROM artifacts WHERE tenant = :tenant AND deleted = 0 AND size > 0
 
 -- name: tokens_spent
 SELECT CAST(coalesce(sum(CASE WHEN day = :today THEN tokens END), 0) AS BIGINT), CAST(coalesce(sum(tokens), 0) AS BIGINT)

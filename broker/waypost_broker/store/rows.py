@@ -131,6 +131,7 @@ class TenantRow(Row):
     open_tasks: int = 0
     tokens_per_day: int = 0
     tokens_per_month: int = 0
+    artifact_bytes: int = 0
 
 
 class TokenTally(Row):

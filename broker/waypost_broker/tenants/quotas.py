@@ -9,7 +9,7 @@ from waypost_broker.store.store import Store
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tenants.admission import exceeded
-from waypost_broker.tenants.open_tasks import OpenTasks, count_open
+from waypost_broker.tenants.holdings import Holding, count_held
 from waypost_broker.tenants.rules import find_tenant, present
 from waypost_broker.tenants.service import quotas_of
 from waypost_broker.tenants.spending import Spending, period_at
@@ -19,7 +19,7 @@ class Quotas:
     def __init__(self, store: Store, ledger: Ledger, spending: Spending) -> None:
         self._store = store
         self._spending = spending
-        self._open: dict[str, OpenTasks] = {}
+        self._open: dict[str, Holding] = {}
         ledger.admissions.append(self._admit)
         ledger.on_step.append(spending.notice)
 
@@ -33,9 +33,10 @@ class Quotas:
         return pb.Usage(
             tenant=name,
             quotas=quotas_of(tenant),
-            open_tasks=await count_open(self._store, name),
+            open_tasks=await count_held(self._store, "open_tasks", name),
             reported_tokens_today=spent.today,
             reported_tokens_this_month=spent.this_month,
+            artifact_bytes=await count_held(self._store, "artifact_bytes", name),
         )
 
     async def _admit(self, joint: Joint, task_tenant: str) -> None:
@@ -49,7 +50,7 @@ class Quotas:
                 raise exceeded(tenant, "tokens_per_day", period.seconds_left_today)
         if tenant.open_tasks:
             if tenant.name not in self._open:
-                self._open[tenant.name] = OpenTasks(self._store, tenant.name)
-            if not await self._open[tenant.name].take_place(tenant.open_tasks):
+                self._open[tenant.name] = Holding(self._store, "open_tasks", tenant.name)
+            if not await self._open[tenant.name].take(tenant.open_tasks):
                 raise exceeded(tenant, "open_tasks", 1)
             joint.on_outcome.append(self._open[tenant.name].settle)

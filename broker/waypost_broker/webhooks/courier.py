@@ -6,17 +6,18 @@ from typing import Any
 import structlog
 from msgspec.structs import replace
 
-from waypost.errors import Unavailable
+from waypost.errors import CredentialRevoked, Unavailable
 from waypost_broker import clock, metrics
 from waypost_broker.config import Webhooks
+from waypost_broker.gate.terms import check_not_withdrawn
 from waypost_broker.hub import read_page
 from waypost_broker.store.change import Change
-from waypost_broker.store.rows import CredentialRow, Event, WebhookRow
+from waypost_broker.store.rows import Event, WebhookRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import machine
 from waypost_broker.tenants.rules import webhook_settings
 from waypost_broker.webhooks.changes import NOTICE
-from waypost_broker.webhooks.formats import Formats
+from waypost_broker.webhooks.formats import Formats, creator
 from waypost_broker.webhooks.sender import Failure, Sender
 
 log = structlog.get_logger()
@@ -77,9 +78,11 @@ class Courier:
         )
 
     async def _is_revoked(self, webhook: WebhookRow) -> bool:
-        """Expiry stops nothing: a task may well outlast a token."""
-        credential = webhook.credential_id and await self._store.cached(CredentialRow, webhook.credential_id)
-        return bool(credential and credential.revoked_at)
+        try:
+            await check_not_withdrawn(self._store, creator(webhook))
+        except CredentialRevoked:
+            return True
+        return False
 
     async def _fail(self, webhook: WebhookRow, failure: Failure) -> WebhookRow:
         settings, failures = self._settings, webhook.failures + 1

@@ -22,7 +22,7 @@ def content_type(webhook: WebhookRow) -> str:
     return "application/a2a+json" if webhook.format == pb.WEBHOOK_FORMAT_A2A else "application/json"
 
 
-def _creator(webhook: WebhookRow) -> Caller:
+def creator(webhook: WebhookRow) -> Caller:
     return Caller(webhook.tenant, webhook.created_by, frozenset(), webhook.credential_id)
 
 
@@ -53,7 +53,7 @@ class Formats:
 
         task = await self._store.cached(TaskRow, webhook.tenant, webhook.task_id)
         assert task
-        await self._inliner.fill(news := views.task_event(event), _creator(webhook), webhook.task_id)
+        await self._inliner.fill(news := views.task_event(event), creator(webhook), webhook.task_id)
         updates = TaskWriter(packed=True, extended=False).updates(news, task.conversation_id)
         return [payloads.encode(json_form.plain(update)) for update in updates]
 
@@ -68,7 +68,7 @@ class Formats:
         request = tasks_pb2.GetTaskRequest(task_id=webhook.task_id, as_of_event=event.number)
         task = Task()
         whole = await self._reads.get_task(call, request)
-        await self._inliner.fill(whole, _creator(webhook), webhook.task_id)
+        await self._inliner.fill(whole, creator(webhook), webhook.task_id)
         TaskWriter(packed=True, extended=False).task(whole, task)
         return payloads.encode(plain_task(task))
 

@@ -263,6 +263,7 @@ class SearchAuditEventsRequest(_message.Message):
     UNTIL_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
     subject: _builtins.str
     """Such as "agent/scorer". One that ends in "/", such as "credential/", matches all that start with it."""
     actor: _builtins.str
@@ -273,6 +274,8 @@ class SearchAuditEventsRequest(_message.Message):
     """At most 1000. 100 if unset."""
     page_token: _builtins.str
     """From the page before."""
+    target: _builtins.str
+    """The `target` in its detail: what was fetched or read, such as "secret:orders_db"."""
     @_builtins.property
     def since(self) -> _timestamp_pb2.Timestamp:
         """At or after this time."""
@@ -291,10 +294,11 @@ class SearchAuditEventsRequest(_message.Message):
         until: _timestamp_pb2.Timestamp | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        target: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since", "until", b"until"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "kind", b"kind", "page_size", b"page_size", "page_token", b"page_token", "since", b"since", "subject", b"subject", "until", b"until"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "kind", b"kind", "page_size", b"page_size", "page_token", b"page_token", "since", b"since", "subject", b"subject", "target", b"target", "until", b"until"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,7 +28,7 @@ from waypost.v1 import credentials_pb2 as waypost_dot_v1_dot_credentials__pb2
 from waypost.v1 import options_pb2 as waypost_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18waypost/v1/tenants.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cwaypost/v1/credentials.proto\x1a\x18waypost/v1/options.proto\"\xc8\x01\n\x06Quotas\x12\x1d\n\x10\x63\x61lls_per_second\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\nopen_tasks\x18\x02 \x01(\x03H\x01\x88\x01\x01\x12\x1b\n\x0etokens_per_day\x18\x03 \x01(\x03H\x02\x88\x01\x01\x12\x1d\n\x10tokens_per_month\x18\x04 \x01(\x03H\x03\x88\x01\x01\x42\x13\n\x11_calls_per_secondB\r\n\x0b_open_tasksB\x11\n\x0f_tokens_per_dayB\x13\n\x11_tokens_per_month\"\xab\x01\n\x06Tenant\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x11\n\tsuspended\x18\x03 \x01(\x08\x12\"\n\x06quotas\x18\x04 \x01(\x0b\x32\x12.waypost.v1.Quotas\x12\x17\n\x0fprivate_network\x18\x05 \x01(\x08\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xa3\x01\n\x13\x43reateTenantRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\"\n\x06quotas\x18\x04 \x01(\x0b\x32\x12.waypost.v1.Quotas\x12\x17\n\x0fprivate_network\x18\x05 \x01(\x08\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\" \n\x10GetTenantRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\";\n\x12ListTenantsRequest\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"S\n\x13ListTenantsResponse\x12#\n\x07tenants\x18\x01 \x03(\x0b\x32\x12.waypost.v1.Tenant\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xf7\x01\n\x13UpdateTenantRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x0b\x64\x65scription\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x16\n\tsuspended\x18\x03 \x01(\x08H\x01\x88\x01\x01\x12\"\n\x06quotas\x18\x04 \x01(\x0b\x32\x12.waypost.v1.Quotas\x12\x1c\n\x0fprivate_network\x18\x05 \x01(\x08H\x02\x88\x01\x01\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-KeyB\x0e\n\x0c_descriptionB\x0c\n\n_suspendedB\x12\n\x10_private_network\"~\n\x18\x43reateTenantTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tprincipal\x18\x02 \x01(\t\x12\x13\n\x0bttl_seconds\x18\x03 \x01(\x01\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"!\n\x0fGetUsageRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"\x92\x01\n\x05Usage\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\"\n\x06quotas\x18\x02 \x01(\x0b\x32\x12.waypost.v1.Quotas\x12\x12\n\nopen_tasks\x18\x03 \x01(\x03\x12\x1d\n\x15reported_tokens_today\x18\x04 \x01(\x03\x12\"\n\x1areported_tokens_this_month\x18\x05 \x01(\x03\x32\x81\x05\n\rTenantService\x12_\n\x0c\x43reateTenant\x12\x1f.waypost.v1.CreateTenantRequest\x1a\x12.waypost.v1.Tenant\"\x1a\xc0\xe1\x18\x01\x82\xd3\xe4\x93\x02\x10\"\x0b/v1/tenants:\x01*\x12]\n\tGetTenant\x12\x1c.waypost.v1.GetTenantRequest\x1a\x12.waypost.v1.Tenant\"\x1e\xc0\xe1\x18\x01\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/tenants/{name}\x12g\n\x0bListTenants\x12\x1e.waypost.v1.ListTenantsRequest\x1a\x1f.waypost.v1.ListTenantsResponse\"\x17\xc0\xe1\x18\x01\x82\xd3\xe4\x93\x02\r\x12\x0b/v1/tenants\x12\x66\n\x0cUpdateTenant\x12\x1f.waypost.v1.UpdateTenantRequest\x1a\x12.waypost.v1.Tenant\"!\xc0\xe1\x18\x01\x82\xd3\xe4\x93\x02\x17\x32\x12/v1/tenants/{name}:\x01*\x12\x84\x01\n\x11\x43reateTenantToken\x12$.waypost.v1.CreateTenantTokenRequest\x1a\x1f.waypost.v1.CreateTokenResponse\"(\xc0\xe1\x18\x01\x82\xd3\xe4\x93\x02\x1e\"\x19/v1/tenants/{name}/tokens:\x01*\x12X\n\x08GetUsage\x12\x1b.waypost.v1.GetUsageRequest\x1a\x11.waypost.v1.Usage\"\x1c\xba\xe1\x18\x07\x61uditor\x82\xd3\xe4\x93\x02\x0b\x12\t/v1/usageb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18waypost/v1/tenants.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cwaypost/v1/credentials.proto\x1a\x18waypost/v1/options.proto\"\xf8\x01\n\x06Quotas\x12\x1d\n\x10\x63\x61lls_per_second\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\nopen_tasks\x18\x02 \x01(\x03H\x01\x88\x01\x01\x12\x1b\n\x0etokens_per_day\x18\x03 \x01(\x03H\x02\x88\x01\x01\x12\x1d\n\x10tokens_per_month\x18\x04 \x01(\x03H\x03\x88\x01\x01\x12\x1b\n\x0e\x61rtifact_bytes\x18\x05 \x01(\x03H\x04\x88\x01\x01\x42\x13\n\x11_calls_per_secondB\r\n\x0b_open_tasksB\x11\n\x0f_tokens_per_dayB\x13\n\x11_tokens_per_monthB\x11\n\x0f_artifact_bytes\"\xab\x01\n\x06Tenant\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x11\n\tsuspended\x18\x03 \x01(\x08\x12\"\n\x06quotas\x18\x04 \x01(\x0b\x32\x12.waypost.v1.Quotas\x12\x17\n\x0fprivate_network\x18\x05 \x01(\x08\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xa3\x01\n\x13\x43reateTenantRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\"\n\x06quotas\x18\x04 \x01(\x0b\x32\x12.waypost.v1.Quotas\x12\x17\n\x0fprivate_network\x18\x05 \x01(\x08\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\" \n\x10GetTenantRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\";\n\x12ListTenantsRequest\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"S\n\x13ListTenantsResponse\x12#\n\x07tenants\x18\x01 \x03(\x0b\x32\x12.waypost.v1.Tenant\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xf7\x01\n\x13UpdateTenantRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x0b\x64\x65scription\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x16\n\tsuspended\x18\x03 \x01(\x08H\x01\x88\x01\x01\x12\"\n\x06quotas\x18\x04 \x01(\x0b\x32\x12.waypost.v1.Quotas\x12\x1c\n\x0fprivate_network\x18\x05 \x01(\x08H\x02\x88\x01\x01\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-KeyB\x0e\n\x0c_descriptionB\x0c\n\n_suspendedB\x12\n\x10_private_network\"~\n\x18\x43reateTenantTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tprincipal\x18\x02 \x01(\t\x12\x13\n\x0bttl_seconds\x18\x03 \x01(\x01\x12,\n\x0fidempotency_key\x18\x0f \x01(\tB\x13\xf2\xe0\x18\x0fIdempotency-Key\"!\n\x0fGetUsageRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"\xaa\x01\n\x05Usage\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\"\n\x06quotas\x18\x02 \x01(\x0b\x32\x12.waypost.v1.Quotas\x12\x12\n\nopen_tasks\x18\x03 \x01(\x03\x12\x1d\n\x15reported_tokens_today\x18\x04 \x01(\x03\x12\"\n\x1areported_tokens_this_month\x18\x05 \x01(\x03\x12\x16\n\x0e\x61rtifact_bytes\x18\x06 \x01(\x03\x32\x81\x05\n\rTenantService\x12_\n\x0c\x43reateTenant\x12\x1f.waypost.v1.CreateTenantRequest\x1a\x12.waypost.v1.Tenant\"\x1a\xc0\xe1\x18\x01\x82\xd3\xe4\x93\x02\x10\"\x0b/v1/tenants:\x01*\x12]\n\tGetTenant\x12\x1c.waypost.v1.GetTenantRequest\x1a\x12.waypost.v1.Tenant\"\x1e\xc0\xe1\x18\x01\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/tenants/{name}\x12g\n\x0bListTenants\x12\x1e.waypost.v1.ListTenantsRequest\x1a\x1f.waypost.v1.ListTenantsResponse\"\x17\xc0\xe1\x18\x01\x82\xd3\xe4\x93\x02\r\x12\x0b/v1/tenants\x12\x66\n\x0cUpdateTenant\x12\x1f.waypost.v1.UpdateTenantRequest\x1a\x12.waypost.v1.Tenant\"!\xc0\xe1\x18\x01\x82\xd3\xe4\x93\x02\x17\x32\x12/v1/tenants/{name}:\x01*\x12\x84\x01\n\x11\x43reateTenantToken\x12$.waypost.v1.CreateTenantTokenRequest\x1a\x1f.waypost.v1.CreateTokenResponse\"(\xc0\xe1\x18\x01\x82\xd3\xe4\x93\x02\x1e\"\x19/v1/tenants/{name}/tokens:\x01*\x12X\n\x08GetUsage\x12\x1b.waypost.v1.GetUsageRequest\x1a\x11.waypost.v1.Usage\"\x1c\xba\xe1\x18\x07\x61uditor\x82\xd3\xe4\x93\x02\x0b\x12\t/v1/usageb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -54,25 +54,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TENANTSERVICE'].methods_by_name['GetUsage']._loaded_options = None
   _globals['_TENANTSERVICE'].methods_by_name['GetUsage']._serialized_options = b'\272\341\030\007auditor\202\323\344\223\002\013\022\t/v1/usage'
   _globals['_QUOTAS']._serialized_start=160
-  _globals['_QUOTAS']._serialized_end=360
-  _globals['_TENANT']._serialized_start=363
-  _globals['_TENANT']._serialized_end=534
-  _globals['_CREATETENANTREQUEST']._serialized_start=537
-  _globals['_CREATETENANTREQUEST']._serialized_end=700
-  _globals['_GETTENANTREQUEST']._serialized_start=702
-  _globals['_GETTENANTREQUEST']._serialized_end=734
-  _globals['_LISTTENANTSREQUEST']._serialized_start=736
-  _globals['_LISTTENANTSREQUEST']._serialized_end=795
-  _globals['_LISTTENANTSRESPONSE']._serialized_start=797
-  _globals['_LISTTENANTSRESPONSE']._serialized_end=880
-  _globals['_UPDATETENANTREQUEST']._serialized_start=883
-  _globals['_UPDATETENANTREQUEST']._serialized_end=1130
-  _globals['_CREATETENANTTOKENREQUEST']._serialized_start=1132
-  _globals['_CREATETENANTTOKENREQUEST']._serialized_end=1258
-  _globals['_GETUSAGEREQUEST']._serialized_start=1260
-  _globals['_GETUSAGEREQUEST']._serialized_end=1293
-  _globals['_USAGE']._serialized_start=1296
-  _globals['_USAGE']._serialized_end=1442
-  _globals['_TENANTSERVICE']._serialized_start=1445
-  _globals['_TENANTSERVICE']._serialized_end=2086
+  _globals['_QUOTAS']._serialized_end=408
+  _globals['_TENANT']._serialized_start=411
+  _globals['_TENANT']._serialized_end=582
+  _globals['_CREATETENANTREQUEST']._serialized_start=585
+  _globals['_CREATETENANTREQUEST']._serialized_end=748
+  _globals['_GETTENANTREQUEST']._serialized_start=750
+  _globals['_GETTENANTREQUEST']._serialized_end=782
+  _globals['_LISTTENANTSREQUEST']._serialized_start=784
+  _globals['_LISTTENANTSREQUEST']._serialized_end=843
+  _globals['_LISTTENANTSRESPONSE']._serialized_start=845
+  _globals['_LISTTENANTSRESPONSE']._serialized_end=928
+  _globals['_UPDATETENANTREQUEST']._serialized_start=931
+  _globals['_UPDATETENANTREQUEST']._serialized_end=1178
+  _globals['_CREATETENANTTOKENREQUEST']._serialized_start=1180
+  _globals['_CREATETENANTTOKENREQUEST']._serialized_end=1306
+  _globals['_GETUSAGEREQUEST']._serialized_start=1308
+  _globals['_GETUSAGEREQUEST']._serialized_end=1341
+  _globals['_USAGE']._serialized_start=1344
+  _globals['_USAGE']._serialized_end=1514
+  _globals['_TENANTSERVICE']._serialized_start=1517
+  _globals['_TENANTSERVICE']._serialized_end=2158
 # @@protoc_insertion_point(module_scope)

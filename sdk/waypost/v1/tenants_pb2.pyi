@@ -29,6 +29,7 @@ class Quotas(_message.Message):
     OPEN_TASKS_FIELD_NUMBER: _builtins.int
     TOKENS_PER_DAY_FIELD_NUMBER: _builtins.int
     TOKENS_PER_MONTH_FIELD_NUMBER: _builtins.int
+    ARTIFACT_BYTES_FIELD_NUMBER: _builtins.int
     calls_per_second: _builtins.float
     """Calls to each node, with a burst of one second's. Agents' reports do not count."""
     open_tasks: _builtins.int
@@ -37,6 +38,8 @@ class Quotas(_message.Message):
     """Tokens that its agents report in a UTC day. Once they are spent, it can start no task."""
     tokens_per_month: _builtins.int
     """The same for a calendar month in UTC."""
+    artifact_bytes: _builtins.int
+    """The sizes of its stored artifacts, added up. Equal content counts for each artifact that has it."""
     def __init__(
         self,
         *,
@@ -44,11 +47,14 @@ class Quotas(_message.Message):
         open_tasks: _builtins.int | None = ...,
         tokens_per_day: _builtins.int | None = ...,
         tokens_per_month: _builtins.int | None = ...,
+        artifact_bytes: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_calls_per_second", b"_calls_per_second", "_open_tasks", b"_open_tasks", "_tokens_per_day", b"_tokens_per_day", "_tokens_per_month", b"_tokens_per_month", "calls_per_second", b"calls_per_second", "open_tasks", b"open_tasks", "tokens_per_day", b"tokens_per_day", "tokens_per_month", b"tokens_per_month"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_artifact_bytes", b"_artifact_bytes", "_calls_per_second", b"_calls_per_second", "_open_tasks", b"_open_tasks", "_tokens_per_day", b"_tokens_per_day", "_tokens_per_month", b"_tokens_per_month", "artifact_bytes", b"artifact_bytes", "calls_per_second", b"calls_per_second", "open_tasks", b"open_tasks", "tokens_per_day", b"tokens_per_day", "tokens_per_month", b"tokens_per_month"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_calls_per_second", b"_calls_per_second", "_open_tasks", b"_open_tasks", "_tokens_per_day", b"_tokens_per_day", "_tokens_per_month", b"_tokens_per_month", "calls_per_second", b"calls_per_second", "open_tasks", b"open_tasks", "tokens_per_day", b"tokens_per_day", "tokens_per_month", b"tokens_per_month"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_artifact_bytes", b"_artifact_bytes", "_calls_per_second", b"_calls_per_second", "_open_tasks", b"_open_tasks", "_tokens_per_day", b"_tokens_per_day", "_tokens_per_month", b"_tokens_per_month", "artifact_bytes", b"artifact_bytes", "calls_per_second", b"calls_per_second", "open_tasks", b"open_tasks", "tokens_per_day", b"tokens_per_day", "tokens_per_month", b"tokens_per_month"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__artifact_bytes: _TypeAlias = _typing.Literal["artifact_bytes"]  # noqa: Y015
+    _WhichOneofArgType__artifact_bytes: _TypeAlias = _typing.Literal["_artifact_bytes", b"_artifact_bytes"]  # noqa: Y015
     _WhichOneofReturnType__calls_per_second: _TypeAlias = _typing.Literal["calls_per_second"]  # noqa: Y015
     _WhichOneofArgType__calls_per_second: _TypeAlias = _typing.Literal["_calls_per_second", b"_calls_per_second"]  # noqa: Y015
     _WhichOneofReturnType__open_tasks: _TypeAlias = _typing.Literal["open_tasks"]  # noqa: Y015
@@ -57,6 +63,8 @@ class Quotas(_message.Message):
     _WhichOneofArgType__tokens_per_day: _TypeAlias = _typing.Literal["_tokens_per_day", b"_tokens_per_day"]  # noqa: Y015
     _WhichOneofReturnType__tokens_per_month: _TypeAlias = _typing.Literal["tokens_per_month"]  # noqa: Y015
     _WhichOneofArgType__tokens_per_month: _TypeAlias = _typing.Literal["_tokens_per_month", b"_tokens_per_month"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__artifact_bytes) -> _WhichOneofReturnType__artifact_bytes | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__calls_per_second) -> _WhichOneofReturnType__calls_per_second | None: ...
     @_typing.overload
@@ -352,6 +360,7 @@ class Usage(_message.Message):
     OPEN_TASKS_FIELD_NUMBER: _builtins.int
     REPORTED_TOKENS_TODAY_FIELD_NUMBER: _builtins.int
     REPORTED_TOKENS_THIS_MONTH_FIELD_NUMBER: _builtins.int
+    ARTIFACT_BYTES_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     """Its name."""
     open_tasks: _builtins.int
@@ -360,6 +369,8 @@ class Usage(_message.Message):
     """The tokens that its agents have reported since midnight, UTC."""
     reported_tokens_this_month: _builtins.int
     """Those since the first of the month."""
+    artifact_bytes: _builtins.int
+    """The sizes of its stored artifacts, added up."""
     @_builtins.property
     def quotas(self) -> Global___Quotas:
         """What it may use."""
@@ -372,10 +383,11 @@ class Usage(_message.Message):
         open_tasks: _builtins.int = ...,
         reported_tokens_today: _builtins.int = ...,
         reported_tokens_this_month: _builtins.int = ...,
+        artifact_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["quotas", b"quotas"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["open_tasks", b"open_tasks", "quotas", b"quotas", "reported_tokens_this_month", b"reported_tokens_this_month", "reported_tokens_today", b"reported_tokens_today", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifact_bytes", b"artifact_bytes", "open_tasks", b"open_tasks", "quotas", b"quotas", "reported_tokens_this_month", b"reported_tokens_this_month", "reported_tokens_today", b"reported_tokens_today", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -94,9 +94,10 @@ CREATE TABLE tenants (
     calls_per_second DOUBLE PRECISION NOT NULL,
     open_tasks BIGINT NOT NULL,
     tokens_per_day BIGINT NOT NULL,
-    tokens_per_month BIGINT NOT NULL
+    tokens_per_month BIGINT NOT NULL,
+    artifact_bytes BIGINT NOT NULL
 );
-INSERT INTO tenants VALUES ('default', 0, 0, '', 0, 1, 0, 0, 0, 0);
+INSERT INTO tenants VALUES ('default', 0, 0, '', 0, 1, 0, 0, 0, 0, 0);
 
 CREATE TABLE token_tallies (
     tenant TEXT COLLATE "C" NOT NULL,
@@ -357,6 +358,7 @@ CREATE TABLE artifacts (
     PRIMARY KEY (tenant, artifact_id)
 );
 CREATE INDEX artifacts_by_expiry ON artifacts (expires_at) WHERE expires_at > 0;
+CREATE INDEX artifact_sizes ON artifacts (tenant, size) WHERE deleted = 0 AND size > 0;
 
 CREATE TABLE artifact_links (
     tenant TEXT COLLATE "C" NOT NULL,
