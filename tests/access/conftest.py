@@ -1,7 +1,7 @@
 import pytest
 
 from tests.access.edges import Edges
-from tests.access.world import CONFIG, World
+from tests.access.world import CONFIG, Holder, World
 from tests.conftest import running_broker
 from tests.mcp.support import Upstream
 from tests.trust.wire import Wire
@@ -20,10 +20,16 @@ def tool_url():
 
 
 @pytest.fixture(scope="session")
-def world(access_broker, tool_url, store_kind):
+def holder():
+    with Holder() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def world(access_broker, tool_url, holder, store_kind):
     """The default tenant is the owner on one store, and the outsider on the other."""
     owner, outsider = ("default", "acme") if store_kind == "sqlite" else ("acme", "default")
-    return World(access_broker, tool_url, owner, outsider)
+    return World(access_broker, tool_url, holder, owner, outsider)
 
 
 @pytest.fixture

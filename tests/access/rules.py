@@ -6,7 +6,7 @@ such as `task_id`. Other fields go in the line, where "{secret}" stands for such
 
 from typing import NamedTuple
 
-ROLES = ("admin", "author", "approver", "auditor", "agent", "enrolment")
+ROLES = ("admin", "author", "approver", "auditor", "agent", "enrolment", "task")
 
 
 class Rule(NamedTuple):
@@ -153,7 +153,17 @@ RPCS = {
     "Thaw": hidden(target="frozen_agent"),
     "ListFreezes": apart("auditor"),
     "SearchSkills": apart("agent author", skill="{agent_type}"),
-    "VerifyLog": broker_wide(),
+    "UploadArtifact": apart("agent", content=b"the outsider's"),
+    "DownloadArtifact": hidden("agent approver auditor"),
+    "GetArtifact": hidden("agent approver auditor"),
+    "ListArtifacts": apart("agent auditor", task_id=""),
+    "UpdateArtifact": hidden("agent", readers=["*"]),
+    "DeleteArtifact": hidden("agent", destroys=True),
+    "SearchAudit": apart("auditor", task_id=""),
+    "SearchAuditEvents": apart("auditor", page_size=1000),
+    "CheckpointLog": apart("auditor"),
+    "VerifyLog": apart("auditor"),
+    "ExportCase": hidden("auditor", payloads=True),
 }
 
 PUBLIC_RPCS = {"SignIn", "CreateAccessToken"}
@@ -171,34 +181,39 @@ TASK_TOKEN_RPCS = {
     *("SubmitTask", "ExecuteContext", "GetTask", "WatchTask", "CancelTask", "ResumeTask", "ReportTask"),
     *("StartRun", "GetRun", "WatchRun", "CancelRun", "ExplainRun"),
     *("CreateWebhook", "GetWebhook", "ListWebhooks", "DeleteWebhook"),
-    *("ListTools", "CallTool", "GetToolCall", "ListResources", "ReadResource"),
+    *("ListTools", "ListAgentTools", "CallTool", "GetToolCall", "ListResources", "ReadResource"),
     *("ListPrompts", "GetPrompt", "CompleteArgument"),
+    *("UploadArtifact", "DownloadArtifact", "GetArtifact", "ListArtifacts"),
+    *("UpdateArtifact", "DeleteArtifact"),
 }
 """Each must keep a task's token to that task and its children."""
 
+for name in TASK_TOKEN_RPCS:
+    RPCS[name].roles.add("task")
+
 A2A_ROLES = {
-    "GetExtendedAgentCard": READERS,
-    "SendMessage": "agent",
-    "SendStreamingMessage": "agent",
-    "SubscribeToTask": "agent auditor",
-    "GetTask": "agent auditor",
+    "GetExtendedAgentCard": f"{READERS} task",
+    "SendMessage": "agent task",
+    "SendStreamingMessage": "agent task",
+    "SubscribeToTask": "agent auditor task",
+    "GetTask": "agent auditor task",
     "ListTasks": "agent auditor",
-    "CreateTaskPushNotificationConfig": "agent",
-    "GetTaskPushNotificationConfig": "agent",
-    "ListTaskPushNotificationConfigs": "agent",
-    "DeleteTaskPushNotificationConfig": "agent",
-    "CancelTask": "agent",
+    "CreateTaskPushNotificationConfig": "agent task",
+    "GetTaskPushNotificationConfig": "agent task",
+    "ListTaskPushNotificationConfigs": "agent task",
+    "DeleteTaskPushNotificationConfig": "agent task",
+    "CancelTask": "agent task",
 }
 
 MCP_ROLES = {
-    "tools/list": READERS,
-    "tools/call": "agent",
-    "resources/list": "agent",
-    "resources/templates/list": "agent",
-    "resources/read": "agent",
-    "prompts/list": "agent",
-    "prompts/get": "agent",
-    "completion/complete": "agent",
+    "tools/list": f"{READERS} task",
+    "tools/call": "agent task",
+    "resources/list": "agent task",
+    "resources/templates/list": "agent task",
+    "resources/read": "agent task",
+    "prompts/list": "agent task",
+    "prompts/get": "agent task",
+    "completion/complete": "agent task",
 }
 MCP_ROUTES = ("/mcp", "/mcp/", "/mcp/{server}")
 
@@ -207,15 +222,13 @@ CARD_ROUTES = {
     for prefix in ("", "/a2a", "/a2a/{agent_type}")
     for name in ("agent-card.json", "agent.json")
 }
-OAUTH_ROUTES = {
-    "/oauth/token",
-    "/oauth/authorize",
+OAUTH_METADATA_ROUTES = {
     "/.well-known/oauth-authorization-server",
     "/.well-known/oauth-protected-resource",
     "/.well-known/oauth-protected-resource/mcp",
 }
 PUBLIC_ROUTES = {"/healthz", "/readyz", "/metrics", "/openapi.json", "/.well-known/jwks.json", *CARD_ROUTES}
-PUBLIC_ROUTES |= OAUTH_ROUTES
+PUBLIC_ROUTES |= OAUTH_METADATA_ROUTES
 PUBLIC_SERVICES = {"grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"}
 
 OTHER_DOORS = {
@@ -224,6 +237,8 @@ OTHER_DOORS = {
     "lf.a2a.v1.A2AService": "test_each_a2a_operation",
     "/a2a/{rest:path}": "test_each_a2a_operation",
     **dict.fromkeys(MCP_ROUTES, "test_each_mcp_operation"),
+    "/oauth/token": "test_only_a_clients_secret_gets_a_token_and_only_for_its_tenant",
+    "/oauth/authorize": "test_only_a_clients_secret_gets_a_token_and_only_for_its_tenant",
     "/v1/callbacks/{task_id}": "test_no_credential_of_a_caller_opens_a_callback",
 }
 """Each route, gRPC method or gRPC service that is not an RPC above, and its test in test_other_doors.py."""

@@ -152,6 +152,53 @@ def test_only_its_own_agent_gets_tasks_from_a_session(world):
                 assert outcome(session.reply) == reason
 
 
+def test_an_artifacts_headers_and_tickets_open_no_more_than_its_content(world):
+    tokens, path = world.owner.tokens, f"/v1/artifacts/{world.ids['artifact_id']}/content"
+    expected = {None: 401, tokens["author"]: 403, tokens["enrolment"]: 403, tokens["task"]: 404}
+    expected |= {tokens[role]: 200 for role in ("admin", "agent", "approver", "auditor")}
+    expected |= {world.outsider.tokens[role]: 404 for role in ("admin", "agent", "auditor", "task")}
+    with httpx.Client(base_url=world.broker.url, trust_env=False) as http:
+        for token, status in expected.items():
+            reply = http.head(path, headers=bearer(token) if token else None)
+            assert (reply.status_code, MARK in str(reply.headers)) == (status, status == 200)
+
+        for side in (world.owner, world.outsider):
+            with world.broker.blocking_client(token=side.tokens["admin"]) as admin:
+                task = admin.submit_task("signer", message=admin.upload_artifact(bytes(2**20 + 1)))
+            headers = [*bearer(side.tokens["admin"]), ("A2A-Version", "1.0")]
+            shown = http.get(f"/a2a/signer/tasks/{task.task_id}", headers=headers).json()
+            url = shown["history"][0]["parts"][0]["url"]
+            own, _, ticket = url.partition("?")
+            assert http.head(url).status_code == 200
+            for verb, other in (
+                ("GET", path),
+                ("HEAD", path),
+                ("DELETE", own.removesuffix("/content")),
+                ("POST", "/v1/artifacts"),
+                ("GET", f"/v1/tasks/{task.task_id}"),
+            ):
+                assert http.request(verb, f"{other}?{ticket}").status_code == 401, (verb, other)
+            assert http.get(own, headers=bearer(ticket.removeprefix("ticket="))).status_code == 401
+
+
+def test_only_a_clients_secret_gets_a_token_and_only_for_its_tenant(world):
+    form, clients = {"grant_type": "client_credentials"}, []
+    for side in (world.owner, world.outsider):
+        with world.broker.blocking_client(token=side.tokens["admin"]) as admin:
+            clients.append(admin.create_oauth_client("signer"))
+    own, foreign = clients
+    with httpx.Client(base_url=world.broker.url, trust_env=False) as http:
+        for route in ("/oauth/token", "/oauth/authorize"):
+            for token in (foreign.client_secret, *world.owner.tokens.values()):
+                for proof in ({}, {"headers": bearer(token)}, {"auth": (own.client_id, token)}):
+                    reply = http.post(route, data=form, **proof)
+                    assert reply.is_client_error and "access_token" not in reply.json(), route
+        for client, reason in ((own, "OK"), (foreign, "NOT_FOUND")):
+            reply = http.post("/oauth/token", data=form, auth=(client.client_id, client.client_secret))
+            headers = bearer(reply.json()["access_token"])
+            assert reason_of(http.get(f"/v1/artifacts/{world.ids['artifact_id']}", headers=headers)) == reason
+
+
 def test_no_credential_of_a_caller_opens_a_callback(world):
     url = f"{world.broker.url}/v1/callbacks/{world.ids['task_id']}?nonce=1"
     with httpx.Client(trust_env=False) as http:

@@ -37,9 +37,28 @@ def test_each_rpc(world, edges, name):
     assert world.owners_history() == before
 
 
-def test_the_requests_name_what_their_owner_does_find(broker, tool_url):
+def test_a_tasks_token_finds_no_other_work_of_its_own_tenant(world, edges):
+    work = {world.ids[name] for name in ("task_id", "run_id", "call_id", "context_id", "artifact_id")}
+    tried = set()
+    for name, rule in RPCS.items():
+        request = world.request(name, rule.fields)
+        if "task" in rule.roles and any(found.encode() in request.SerializeToString() for found in work):
+            assert outcomes(edges.answers(name, request, world.owner.tokens["task"])) == {"NOT_FOUND"}, name
+            tried.add(name)
+    assert tried > {"GetTask", "ReportTask", "GetRun", "GetToolCall", "SubmitTask", "DownloadArtifact"}
+
+
+@pytest.mark.parametrize("name", ["SearchAudit", "SearchAuditEvents", "ExportCase", "ListArtifacts"])
+def test_the_owners_auditor_is_shown_what_the_outsiders_is_not(world, edges, name):
+    request = world.request(name, RPCS[name].fields)
+    own, other = (edges.grpc(name, request, side.tokens["auditor"]) for side in (world.owner, world.outsider))
+    assert world.leaks(own.content, request.SerializeToString())
+    assert not world.leaks(other.content, request.SerializeToString())
+
+
+def test_the_requests_name_what_their_owner_does_find(broker, tool_url, holder):
     """Otherwise NOT_FOUND for an outsider would prove nothing."""
-    world = World(broker, tool_url, unique("owner"), unique("outsider"))
+    world = World(broker, tool_url, holder, unique("owner"), unique("outsider"))
     with Wire(broker) as wire, Edges(wire) as edges:
         for name, rule in sorted(RPCS.items(), key=lambda entry: entry[1].destroys):
             if not rule.broker_wide:

@@ -1,10 +1,13 @@
 """Two tenants: an owner with one of everything, and an outsider that knows all of its ids."""
 
 import json
+import queue
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 from tests.access.rules import ROLES
-from tests.trust.wire import RPCS, sql
+from tests.trust.wire import PATIENCE, RPCS, sql
 from waypost import Webhook, generate_key
 
 MARK = "confidential"
@@ -13,15 +16,44 @@ AGENT = "desk"
 WEBHOOK_URL = "https://receiver.invalid/hook"
 CONFIG = {
     "a2a": {"default_agent": AGENT},
+    "identity": {"task_token_seconds": 3600},
     "webhooks": {"allow_public": False},
     "limits": {"context_calls_per_second": 1_000_000},
 }
 GRANTS = ["secret:*", "tool:*", "resource:*", "prompt:*"]
 
 
+class Holder(HTTPServer):
+    """An HTTP agent that stays at work on each task, so that the task's token stays good."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(202)
+            self.send_header("X-Task-State", "working")
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.do_GET()
+            self.server.tokens.put(self.headers["X-Task-Token"])
+
+        def log_message(self, *_):
+            pass
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.url, self.tokens = f"http://127.0.0.1:{self.server_port}", queue.SimpleQueue()
+        threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
+
+    def server_close(self):
+        self.shutdown()
+        super().server_close()
+
+
 class World:
-    def __init__(self, broker, tool_url, owner, outsider):
-        self.broker = broker
+    def __init__(self, broker, tool_url, holder, owner, outsider):
+        self.broker, self._holder = broker, holder
         self.owner, self.outsider = self._people(owner), self._people(outsider)
         with broker.blocking_client(token=self.owner.tokens["admin"]) as admin:
             self.ids = _furnish(admin) | _equip(admin, tool_url) | {"tenant": owner}
@@ -62,6 +94,9 @@ class World:
         with self.broker.blocking_client(token=token) as admin:
             admin.register_agent("signer", public_key=key.public_key, grants=GRANTS)
             tokens = {"admin": token, "enrolment": admin.create_token("enrolment-token", "newcomer").token}
+            admin.register_agent("holder", endpoint=self._holder.url, timeout_seconds=3600, grants=GRANTS)
+            admin.submit_task("holder", {})
+            tokens["task"] = self._holder.tokens.get(timeout=PATIENCE)
             for role in set(ROLES) - set(tokens):
                 admin.save_user(role, roles=[role])
                 tokens[role] = admin.create_token("user-token", role).token
@@ -91,6 +126,7 @@ def _furnish(admin):
         "credential_id": admin.create_token("agent-token", AGENT).credential.credential_id,
         "task_id": task.task_id,
         "webhook_id": admin.create_webhook(task.task_id, Webhook(WEBHOOK_URL, token=MARK)).webhook_id,
+        "artifact_id": admin.upload_artifact(MARK.encode(), filename=MARK, readers=["*"]).artifact_id,
         "flow_id": "owners_flow",
         "run_id": run.run_id,
         "node_id": "owners_node",

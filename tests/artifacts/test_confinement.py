@@ -1,78 +1,59 @@
-"""What the domain gives a task's token, another tenant, and work that the broker does for a task."""
-
-import contextlib
+"""What a task's token and a ticket reach, and for how long."""
 
 import pytest
 
-from tests.artifacts.support import Depot, noise
+from tests.artifacts.support import MIB, noise, reads, reason
+from tests.identity.support import held
+from tests.outbound.support import one_store
+from tests.tasks.support import done
+from tests.tenants.support import Tenancy
 from waypost import errors
-from waypost.v1 import artifacts_pb2 as pb
-from waypost.v1.messages_pb2 import PART_FORM_TEXT
-from waypost_broker.app import _open_database
-from waypost_broker.artifacts.blobs import Blobs
-from waypost_broker.artifacts.handover import Handover
-from waypost_broker.artifacts.service import ArtifactService
-from waypost_broker.artifacts.transfers import Transfers
-from waypost_broker.config import Config, Storage
-from waypost_broker.gate.call import ADMIN, Call, Caller, arrive
-from waypost_broker.gate.tethers import Tethers
-from waypost_broker.store.rows import TaskRow
-from waypost_broker.store.store import Store
-from waypost_broker.tasks.ledger import Ledger
 
 
-async def test_a_tasks_token_and_another_tenant_reach_only_their_own(new_broker):
-    broker = new_broker()
-    async with Depot(broker) as depot:
-        (agent, own), (_, submitter) = await depot.member(), await depot.member()
-        uploads = [
-            await client.upload_artifact(noise(), readers="*") for client in (submitter, submitter, own)
-        ]
-        given, for_another, private = (artifact.artifact_id for artifact in uploads)
-        task_id, other_id = [
-            (await submitter.submit_task(agent, [found])).task_id for found in (given, for_another)
-        ]
-    broker.stop()
+async def test_a_tasks_token_reaches_only_what_its_task_was_handed_or_made(depot):
+    agent, own = await depot.member()
+    given, for_another, private = [
+        await client.upload_artifact(noise(), readers="*") for client in (depot.admin, depot.admin, own)
+    ]
+    (worker, delivery), (_, other_delivery) = [
+        await held(depot, agent=agent, message=artifact) for artifact in (given, for_another)
+    ]
+    mine, other = (depot.client(token=each.task_token) for each in (delivery, other_delivery))
+    scratch = await mine.upload_artifact(noise(MIB + 1))
 
-    config = Config(storage=Storage(database_url=broker.database_url or ""))
-    store = Store(await _open_database(config, broker.data_dir), config.limits, 5)
-    async with contextlib.AsyncExitStack() as stack:
-        stack.push_async_callback(store.close)
-        await store.start()
-        blobs = await Blobs.open(store, config.artifacts, broker.data_dir)
-        service, transfers = (
-            ArtifactService(store, blobs),
-            Transfers(store, blobs, Tethers(store), config.artifacts),
-        )
+    async def answer(task):
+        return (await task.client.upload_artifact(await task.client.read_artifact(task.input))).artifact_id
 
-        def call(tenant="default", roles=frozenset({"task"}), task_id=task_id):
-            return Call(store, Caller(tenant, agent, roles, task_id=task_id), arrive("test"))
+    child = await mine.submit_task(await depot.hire(answer), given.artifact_id)
+    result = await depot.admin.get_artifact((await mine.wait_task(child.task_id)).output)
 
-        async def visible(made):
-            listed = {
-                found.artifact_id
-                for found in (await service.list_artifacts(made, pb.ListArtifactsRequest())).artifacts
-            }
-            for artifact_id in (given, for_another, private, scratch, result):
-                with contextlib.nullcontext() if artifact_id in listed else pytest.raises(errors.NotFound):
-                    await service.get_artifact(made, pb.GetArtifactRequest(artifact_id=artifact_id))
-            return listed
+    async def visible(client):
+        return {each for each in (given, for_another, private, scratch, result) if await reads(client, each)}
 
-        scratch = (
-            await transfers.upload_artifact(call(), pb.UploadArtifactRequest(content=b"notes"))
-        ).artifact_id
-        handover, task = (
-            Handover(store, Ledger(store), blobs, config.artifacts),
-            await store.get(TaskRow, "default", task_id),
-        )
-        result = (await handover.store_for_task(task, b"rows", PART_FORM_TEXT)).stored.artifact_id
-        assert await visible(call()) == {given, scratch, result}
-        assert await visible(call(task_id=other_id)) == {for_another}
-        assert await visible(call("other", ADMIN, "")) == set()
-        with pytest.raises(errors.PermissionDenied):
-            await service.delete_artifact(call(), pb.DeleteArtifactRequest(artifact_id=given))
-        await service.delete_artifact(call(), pb.DeleteArtifactRequest(artifact_id=scratch))
+    assert (await visible(mine), await visible(other)) == ({given, scratch, result}, {for_another})
+    with pytest.raises(errors.NotFound):
+        await mine.submit_task(agent, message=private)
+    with pytest.raises(errors.PermissionDenied):
+        await mine.delete_artifact(given.artifact_id)
+    await mine.delete_artifact(scratch.artifact_id)
 
-    broker.start()
-    async with Depot(broker) as depot:
-        assert await (await depot.client_of(task.owner)).read_artifact(result) == b"rows"
+    await worker.report(delivery, complete=done())
+    for call in (mine.read_artifact(given.artifact_id), mine.upload_artifact(noise(MIB + 1))):
+        with pytest.raises(errors.CredentialRevoked):
+            await call
+
+
+@one_store
+async def test_a_ticket_stops_while_its_agent_is_frozen_or_its_tenant_suspended(depot):
+    async with Tenancy(depot.broker) as tenancy:
+        agent, content = await tenancy.agent(), noise(MIB + 1)
+        task = await tenancy.admin.submit_task(agent, message=content)
+        shown = await tenancy.http(agent, token=await tenancy.token(agent)).get(f"/tasks/{task.task_id}")
+        url = shown.json()["history"][0]["parts"][0]["url"]
+        await tenancy.admin.freeze(agent)
+        assert reason(await depot.fetch(url)) == "FROZEN"
+        await tenancy.admin.thaw(agent)
+        await tenancy.update(suspended=True)
+        assert reason(await depot.fetch(url)) == "TENANT_SUSPENDED"
+        await tenancy.update(suspended=False)
+        assert (await depot.fetch(url)).content == content

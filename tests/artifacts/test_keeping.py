@@ -136,22 +136,6 @@ async def test_a_crash_keeps_what_was_answered_and_nothing_else_and_a_download_g
         ]
 
 
-async def test_retention_erases_a_part_with_the_last_task_that_has_it(new_broker):
-    async with Depot(new_broker(config={"audit": {"retention_seconds": 0.1}})) as depot:
-        admin, agent, own, shared = depot.admin, await depot.agent(), noise(50_000), noise(50_000)
-        upload = await admin.upload_artifact(b"kept")
-        first = await admin.submit_task(agent, message=[own, shared, upload])
-        [part] = await collect(admin.list_artifacts(sha256=sha256(shared)))
-        second = await admin.submit_task(agent, message=part)
-        await admin.cancel_task(first.task_id)
-        await until(lambda: not depot.kept(own))
-        assert await admin.read_artifact(part.artifact_id) == shared
-        await admin.cancel_task(second.task_id)
-        await until(lambda: not depot.kept(shared))
-        assert await collect(admin.list_artifacts()) == [upload]
-        assert (await admin.verify_log()).intact
-
-
 async def test_nodes_share_a_bucket_and_one_without_it_says_so(postgres, s3):
     shared = {"config": {"artifacts": {"s3": s3.new_settings()}}, "database_url": postgres.new_database()}
     with running_broker(**shared) as first, running_broker(**shared) as second:
@@ -195,4 +179,4 @@ def test_s3_without_its_extra_names_the_install_command(tmp_path):
     program = "import sys; sys.modules['obstore'] = None; from waypost_broker.cli import main; main()"
     flags = ["--config", config, "--data-dir", tmp_path, "--port", "0", "--grpc-port", "0"]
     ended = subprocess.run([sys.executable, "-c", program, "serve", *flags], capture_output=True, timeout=60)
-    assert (ended.returncode, b"pip install 'waypost[s3]'" in ended.stderr) == (1, True)
+    assert (ended.returncode, b'pip install ".[s3]"' in ended.stderr) == (1, True)

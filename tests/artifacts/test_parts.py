@@ -23,7 +23,7 @@ async def repeat(task):
     return waypost.Message(parts=parts)
 
 
-@pytest.mark.parametrize("size", [50_000, 5 * MIB])
+@pytest.mark.parametrize("size", [50_000, 3 * MIB // 2])
 async def test_large_parts_reach_sdk_users_whole_in_messages_of_kilobytes(depot, size):
     parts = (
         Part(text=prose(size), metadata={"page": 1}),

@@ -2,7 +2,6 @@
 
 import asyncio
 import io
-import json
 import os
 import subprocess
 from email.message import EmailMessage
@@ -14,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.artifacts.support import MIB, content_digest, noise, reason, sha256
-from tests.cli.support import COMMAND, NO_SETTINGS
+from tests.cli.support import COMMAND, NO_SETTINGS, QuickShell
 from tests.outbound.support import one_store
 from tests.tasks.support import collect, until
 from waypost import errors, generate_key
@@ -229,12 +228,16 @@ async def test_revoking_a_credential_cuts_its_download(depot):
     stored = await depot.admin.upload_artifact(bytes(64 * MIB), readers=name)
     pieces = depot.client(token=token.token).stream_artifact(stored.artifact_id)
     await anext(pieces)
-    async with depot.http(token=token.token).stream(
-        "GET", f"/v1/artifacts/{stored.artifact_id}/content"
-    ) as reply:
+    task = await depot.admin.submit_task(name, message=stored)
+    shown = (await depot.http(name, token=token.token).get(f"/tasks/{task.task_id}")).json()
+    async with (
+        depot.http(token=token.token).stream("GET", f"/v1/artifacts/{stored.artifact_id}/content") as direct,
+        depot.http(token="").stream("GET", shown["history"][0]["parts"][0]["url"]) as by_ticket,
+    ):
         await depot.admin.revoke_credential(token.credential.credential_id)
-        with pytest.raises(httpx.TransportError):
-            await reply.aread()
+        for reply in (direct, by_ticket):
+            with pytest.raises(httpx.TransportError):
+                await reply.aread()
     with pytest.raises(errors.CredentialRevoked):
         await collect(pieces)
     await depot.admin.delete_artifact(stored.artifact_id)
@@ -260,9 +263,9 @@ def test_the_command_line_moves_files_and_pipes(broker, tmp_path):
         run("upload", "-", "--filename", "a\x1b.bin", "--reader", "clerk", stdin=content).decode().strip()
     )
     assert run("download", artifact_id, "-") == content
-    assert json.loads(run("update", artifact_id, "--ttl-seconds", "60", "--json"))["readers"] == ["clerk"]
-    assert rb"a\u001b.bin" in run("list", "--sha256", sha256(content))
-    run("delete", artifact_id)
-    with pytest.raises(subprocess.CalledProcessError) as failure:
-        run("download", artifact_id, tmp_path / "copy")
-    assert (failure.value.stderr.startswith(b"NOT_FOUND"), list(tmp_path.iterdir())) == (True, [])
+    shell = QuickShell(broker)
+    assert shell.json("artifacts", "update", artifact_id, "--ttl-seconds", 60)["readers"] == ["clerk"]
+    assert r"a\u001b.bin" in shell("artifacts", "list", "--sha256", sha256(content))
+    shell("artifacts", "delete", artifact_id)
+    refusal = shell("artifacts", "download", artifact_id, tmp_path / "copy", status=1)
+    assert (refusal.startswith("NOT_FOUND"), list(tmp_path.iterdir())) == (True, [])

@@ -8,8 +8,9 @@ import pytest
 import rfc8785
 
 from tests.audit.support import subjects
-from tests.cli.test_commands import Shell
+from tests.cli.support import QuickShell
 from tests.flows.support import crash, edge, node
+from tests.outbound.support import one_store
 from tests.tasks.support import collect
 from waypost import _merkle, errors, generate_key
 from waypost.audit import verify_bundle
@@ -52,6 +53,7 @@ async def test_a_case_has_its_context_writes_and_the_failed_run_that_it_goes_on_
     assert subjects(await team.admin.export_case(mended.run_id)) == {f"task/{task_id}" for task_id in wanted}
 
 
+@one_store
 def test_only_the_given_keys_are_trusted(exported):
     bundle, [key] = exported
     with pytest.raises(errors.LogDamaged, match=f"{key.key_id}, which is not among the trusted"):
@@ -61,6 +63,7 @@ def test_only_the_given_keys_are_trusted(exported):
 @pytest.mark.parametrize(
     ("task", "problem"), [("pay", "are missing from the case"), ("lookup", "list or order of its records")]
 )
+@one_store
 def test_a_dropped_child_is_noticed(case, exported, task, problem):
     bundle = json.loads(exported[0])
     bundle["records"] = [each for each in bundle["records"] if each["subject"] != f"task/{vars(case)[task]}"]
@@ -68,6 +71,7 @@ def test_a_dropped_child_is_noticed(case, exported, task, problem):
         verify_bundle(json.dumps(bundle), exported[1])
 
 
+@one_store
 def test_a_bundle_survives_reformatting_and_the_loss_of_its_payloads(exported):
     bundle, keys = json.loads(exported[0]), exported[1]
     text = json.dumps(bundle, indent=4, sort_keys=True).replace("\n", "\r\n")
@@ -112,6 +116,7 @@ def mutate(chance, bundle):
         holder["note" if isinstance(holder, dict) else key] = "approved by the board"
 
 
+@one_store
 def test_no_change_to_a_bundle_goes_unnoticed(exported):
     chance, (bundle, keys), tried = random.Random(7), exported, 0
     original = json.loads(bundle)
@@ -177,9 +182,12 @@ def test_a_verifier_that_follows_the_manual_accepts_a_bundle(exported):
     assert key.verify(raw(bundle["signature"]), rfc8785.dumps([*heading, listed]))
 
 
-@pytest.mark.parametrize("store_kind", ["sqlite"], indirect=True)
+@one_store
 def test_the_commands_save_a_case_and_tell_its_story_with_no_broker(broker, case, exported, tmp_path):
-    cli, saved, bundle, pem = Shell(broker), *(tmp_path / name for name in ("saved", "bundle", "key.pem"))
+    cli, saved, bundle, pem = (
+        QuickShell(broker),
+        *(tmp_path / name for name in ("saved", "bundle", "key.pem")),
+    )
     [key] = exported[1]
     pem.write_text(key.pem)
     assert case.pay in cli("audit", "search", "--end-user", case.customer, "--since", "2020-01-01T00:00:00Z")

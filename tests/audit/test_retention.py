@@ -1,9 +1,11 @@
 import httpx
 import pytest
 
+from tests.artifacts.support import Depot, noise, sha256
 from tests.audit.support import refund
 from tests.conftest import running_broker
 from tests.flows.support import Team, crash, edge, node
+from tests.outbound.support import one_store
 from tests.tasks.support import collect, until
 from tests.tools.support import Desk
 from tests.trust.wire import sql, stored_bytes
@@ -115,6 +117,27 @@ async def test_calls_that_need_erased_content_say_so(team):
     assert (await team.admin.get_context(context)).data == {"n": 1}
 
 
+async def test_a_stored_part_is_erased_with_the_last_task_that_has_it(forgetful):
+    async with Depot(forgetful) as depot:
+        (_, client), agent, own, shared = (
+            await depot.member(),
+            await depot.agent(),
+            noise(50_000),
+            noise(50_000),
+        )
+        upload = await client.upload_artifact(b"kept")
+        first = await client.submit_task(agent, message=[own, shared, upload])
+        [part] = await collect(client.list_artifacts(sha256=sha256(shared)))
+        second = await client.submit_task(agent, message=part)
+        await client.cancel_task(first.task_id)
+        await until(lambda: not depot.kept(own))
+        assert await client.read_artifact(part.artifact_id) == shared
+        await client.cancel_task(second.task_id)
+        await until(lambda: not depot.kept(shared))
+        assert await collect(client.list_artifacts()) == [upload]
+        assert (await depot.admin.verify_log()).intact
+
+
 async def test_an_erasure_that_a_crash_cut_short_is_finished(team):
     task = await team.admin.submit_task(await team.hire(), {"n": 1})
     await erased(team, task.task_id)
@@ -152,6 +175,7 @@ async def test_a_call_in_doubt_is_kept_and_once_erased_is_still_not_sent_again(f
     assert (await team.admin.verify_log()).problems == ()
 
 
+@one_store
 async def test_a_repeat_of_an_erased_call_says_so(forgetful_desk):
     team = forgetful_desk
     await team.register(timeout_seconds=60)

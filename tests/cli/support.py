@@ -1,7 +1,13 @@
+import contextlib
+import io
 import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+from waypost_broker.cli import main
 
 COMMAND = [sys.executable, "-m", "waypost_broker"]
 NO_SETTINGS = {name: value for name, value in os.environ.items() if not name.startswith("WAYPOST_")}
@@ -29,3 +35,22 @@ class Shell:
 
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options))
+
+
+class QuickShell(Shell):
+    """The same in this process, which saves a start for each command. It has no standard input."""
+
+    def __call__(self, *arguments, status=0):
+        streams = [io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2)]
+        with (
+            mock.patch.dict(os.environ, self.environment, clear=True),
+            mock.patch.object(sys, "argv", ["waypost", *map(str, arguments)]),
+            contextlib.redirect_stdout(streams[0]),
+            contextlib.redirect_stderr(streams[1]),
+            # The test may have an event loop running.
+            ThreadPoolExecutor(1) as thread,
+        ):
+            ending = thread.submit(main).exception()
+        stdout, stderr = (stream.buffer.getvalue().decode() for stream in streams)
+        assert isinstance(ending, SystemExit) and ending.code == status, (ending, stderr)
+        return stdout + stderr if status else stdout

@@ -6,13 +6,15 @@ import msgspec
 import pytest
 
 import waypost
-from tests.cli.support import Shell
+from tests.cli.support import QuickShell
 from tests.conftest import running_broker
 from tests.flows.support import Team, echo
 from tests.identity.authority import Authority, Files
-from tests.identity.support import Visitor, everywhere
+from tests.identity.carrying import carries_artifacts_until_withdrawn
+from tests.identity.support import Visitor, everywhere, refused
 from tests.tasks.support import collect
 from tests.trust.wire import outcome
+from tests.webhooks.support import settings
 from waypost.errors import InvalidKey
 from waypost_broker.config import Config
 from waypost_broker.edges.grpc.server import GrpcServer
@@ -38,7 +40,7 @@ def tls(authority, **rest):
 
 @pytest.fixture(scope="module")
 def broker(authority, postgres):
-    with running_broker(config=tls(authority), database_url=postgres.new_database()) as started:
+    with running_broker(config=tls(authority) | settings(), database_url=postgres.new_database()) as started:
         yield started
 
 
@@ -72,6 +74,25 @@ async def test_a_certificate_is_its_agent_on_every_edge_until_it_is_revoked(team
         assert endings() == visitor.reads(task) == everywhere("CREDENTIAL_REVOKED")
     await team.serve(agent, echo, key=None, **authority.issue("next", f"waypost://{agent}")._asdict())
     assert (await team.ended(task)).state == "completed"
+
+
+async def test_a_certificate_carries_artifacts_and_its_tickets_and_webhooks_end_with_it(team, authority):
+    client = team.client(token="", **authority.issue(await team.agent())._asdict())
+    credential_id = (await client.get_caller()).credential_id
+    await carries_artifacts_until_withdrawn(
+        team, client, lambda: team.admin.revoke_credential(credential_id), authority.issue("operator")
+    )
+
+
+async def test_a_certificate_is_not_a_signature(team, authority):
+    key = waypost.generate_key()
+    agent = await team.agent(public_key=key.public_key, grants=["secret:db"], require_signatures=True)
+    await team.admin.put_secret("db", "value")
+    certified = authority.issue(agent)._asdict() | {"token": ""}
+    client = team.client(**certified)
+    for call in (client.fetch_secret("db"), client.submit_task(agent, {})):
+        assert await refused(call) == "SIGNATURE_REQUIRED"
+    assert (await team.client(**certified, key=key).fetch_secret("db")).value == "value"
 
 
 async def test_names_and_their_refusals(team, authority):
@@ -147,7 +168,7 @@ async def test_the_command_line_takes_one_file_with_both_as_windows_saves_it(len
         _, certificate, key = authority.issue(agent := await team.agent())
     file = as_windows_saves(certificate, key)
     options = ("--address", lenient.mtls_address, "--ca-file", authority.file, "--tls-cert-file", file)
-    assert Shell(lenient).json("whoami", *options)["principal"] == agent
+    assert QuickShell(lenient).json("whoami", *options)["principal"] == agent
 
 
 def test_options_that_do_not_fit_are_named(authority):

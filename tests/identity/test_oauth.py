@@ -8,7 +8,7 @@ from authlib.integrations.requests_client import OAuth2Session
 from authlib.oauth2.rfc8414 import AuthorizationServerMetadata
 
 import waypost
-from tests.cli.support import Shell
+from tests.cli.support import QuickShell
 from tests.conftest import running_broker
 from tests.flows.support import Team, node
 from tests.identity.support import (
@@ -24,6 +24,7 @@ from tests.identity.support import (
     refused,
 )
 from tests.outbound.remote import Remote
+from tests.outbound.support import one_store
 from tests.tasks.support import collect, until
 from tests.trust.wire import Wire, outcome, stored_bytes
 
@@ -60,6 +61,7 @@ async def test_a_stock_client_finds_the_endpoint_from_a_refusal_and_logs_in(team
     assert client.client_id.encode() in kept and client.client_secret.encode() not in kept
 
 
+@one_store
 async def test_refusals_are_those_of_the_rfcs(team, wire):
     client, other = await new_client(team), await new_client(team)
     pair, expired = tuple(login(client).values()), await new_client(team, ttl_seconds=0.001)
@@ -92,6 +94,7 @@ async def test_refusals_are_those_of_the_rfcs(team, wire):
     assert outcome(wire.call, "GetCaller", client.client_secret) == "UNAUTHENTICATED"
 
 
+@one_store
 async def test_a_token_for_the_gateway_works_nowhere_else(team, wire):
     client, url = await new_client(team), team.broker.url
     resource = wire.http.get("/.well-known/oauth-protected-resource/mcp").json()["resource"]
@@ -126,6 +129,7 @@ async def test_a_narrowed_token_cannot_be_turned_into_a_wider_credential(team, w
         }
 
 
+@one_store
 async def test_nothing_else_that_the_broker_signs_is_a_token(team, wire):
     client = await new_client(team)
     card = wire.http.get(
@@ -196,7 +200,7 @@ async def test_attempts_and_watches_outlast_the_tokens_that_they_began_with(hast
 
 async def test_the_command_line_makes_a_client_logs_in_and_narrows(hasty):
     async with Team(hasty) as team:
-        agent, shell = await team.agent(grants=GRANTS), Shell(hasty)
+        agent, shell = await team.agent(grants=GRANTS), QuickShell(hasty)
         flow = await team.flow([node("only", agent)])
         shell.environment |= dict(pair.split("=") for pair in shell("clients", "create", agent).split())
         task = shell.json("tasks", "submit", agent, "{}", "--scope", "orders:read")

@@ -12,11 +12,14 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 import waypost
+from tests.artifacts.support import MIB
 from tests.conftest import running_broker
+from tests.identity.carrying import carries_artifacts_until_withdrawn
 from tests.identity.provider import AUDIENCE, Provider
-from tests.identity.support import Visitor, claims_of, everywhere, reads, refused
-from tests.tasks.support import unique
+from tests.identity.support import Visitor, claims_of, everywhere, login, new_client, reads, refused
+from tests.tasks.support import collect, unique
 from tests.trust.wire import outcome, until
+from tests.webhooks.support import settings as webhooks_on_loopback
 from waypost.errors import InvalidRequest, Unavailable
 from waypost_broker import config
 from waypost_broker.background import Background
@@ -60,7 +63,8 @@ def broker(idps):
         "partner": settings(idps.partner, required_claims={"org": "ours"}),
         "shaky": settings(idps.shaky),
     }
-    with running_broker(config={"identity": {"providers": providers, **QUICKLY}}) as started:
+    identity = {"identity": {"providers": providers, **QUICKLY}}
+    with running_broker(config=identity | webhooks_on_loopback()) as started:
         yield started
 
 
@@ -157,6 +161,39 @@ async def test_streams_are_cut_at_expiry_unless_the_session_is_renewed(team, idp
         assert visitor.reads(task) == everywhere("CREDENTIAL_EXPIRED")
     expired.set()
     assert (await team.ended(task)).output == 1
+
+
+async def test_a_token_function_carries_artifacts_and_tickets_and_webhooks_end_with_the_account(team, idps):
+    client = team.client(token=lambda: idps.corp.token("leaver", **SUPPORT))
+    await carries_artifacts_until_withdrawn(
+        team, client, lambda: team.admin.save_user("corp:leaver", roles=["agent"], disabled=True)
+    )
+
+
+async def test_an_oauth_client_carries_artifacts_and_its_tickets_and_webhooks_end_with_it(team):
+    made = await new_client(team)
+    client = team.client(**login(made))
+    await carries_artifacts_until_withdrawn(
+        team, client, lambda: team.admin.revoke_credential(made.client_id)
+    )
+    assert await refused(client.upload_artifact(bytes(MIB + 1))) == "CREDENTIAL_REVOKED"
+
+
+async def test_a_download_outlasts_its_token_and_a_function_that_fails_once(team, wire, idps):
+    stored, made = await team.admin.upload_artifact(content := bytes(40 * MIB), readers="*"), []
+
+    def fresh():
+        made.append(idps.corp.token(seconds=600 if made else 2, **SUPPORT))
+        if len(made) == 2:
+            raise ConnectionError
+        return made[-1]
+
+    pieces = team.client(token=fresh).stream_artifact(stored.artifact_id)
+    first = await anext(pieces)
+    await asyncio.to_thread(until, lambda: outcome(who, wire, made[0]) == "CREDENTIAL_EXPIRED")
+    assert (b"".join([first, *await collect(pieces)]) == content, len(made)) == (True, 3)
+    stale = team.client(token=lambda: made[0])
+    assert await refused(stale.read_artifact(stored.artifact_id)) == "CREDENTIAL_EXPIRED"
 
 
 def test_a_session_is_renewed_only_for_the_same_caller(broker, idps):

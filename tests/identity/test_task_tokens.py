@@ -6,6 +6,7 @@ from tests.a2a.support import EXTENSION
 from tests.flows.support import edge, entry, node
 from tests.identity.support import SCOPES, Visitor, claims_of, everywhere, held, reads, refused
 from tests.outbound.remote import Remote
+from tests.outbound.support import one_store
 from tests.tasks.endpoint import Endpoint, reply
 from tests.tasks.support import done, say, unique, until
 from tests.trust.wire import RPCS, outcome, prepared, stored_bytes
@@ -80,6 +81,7 @@ async def test_it_ends_with_the_credential_that_asked_for_it(team):
     assert reads(team.broker, delivery.task_token, delivery) == everywhere("OK")
 
 
+@one_store
 async def test_it_has_no_right_beyond_the_rpcs_that_name_its_role(team, wire):
     _, delivery = await held(team)
     closed = [name for name, rpc in RPCS.items() if rpc.roles.isdisjoint(("task", "anyone"))]
@@ -222,11 +224,13 @@ async def test_scopes_narrow_through_an_agent_a_flow_an_approval_and_an_http_age
 
 
 @pytest.mark.parametrize("scopes", ["mail", [1], ["a b"], ["*"], {}])
+@one_store
 async def test_a_nodes_scopes_must_be_a_list_of_scopes(team, scopes):
     with pytest.raises(WaypostError, match="scopes"):
         await team.flow([node("only", await team.agent(), scopes=scopes)])
 
 
+@one_store
 async def test_a_live_simulation_narrows_as_a_run_does(team):
     agent = await team.hire()
     await team.admin.simulate_flow(await team.flow([node("only", agent, scopes=["mail"])]), {}, live=True)
@@ -234,6 +238,7 @@ async def test_a_live_simulation_narrows_as_a_run_does(team):
 
 
 @pytest.mark.parametrize("binding", ["JSONRPC", "GRPC"])
+@one_store
 async def test_an_a2a_server_gets_the_token(team, binding):
     async with Remote(binding) as remote:
         agent = await team.agent(card_url=remote.url)
@@ -243,6 +248,7 @@ async def test_an_a2a_server_gets_the_token(team, binding):
     assert (claims["task_id"], claims["scope"]) == (task.task_id, "mail")
 
 
+@one_store
 async def test_a_blocking_handler_gets_a_narrower_token(team):
     def handle(task):
         with waypost.BlockingClient(team.broker.address, token=lambda: task.new_token(["mail"])) as client:

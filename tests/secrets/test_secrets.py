@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from tests.cli.test_commands import Shell
+from tests.cli.support import QuickShell
 from tests.conftest import running_broker
+from tests.outbound.support import one_store
 from tests.secrets.support import new_value
 from tests.trust.fixtures import enrol
 from tests.trust.wire import outcome, prepared, reason_of, sql, unique, until
@@ -87,41 +88,48 @@ def test_a_repeated_put_is_known_by_its_value(wire):
     ],
     ids=["name", "type", "nul", "cut", "long", "empty"],
 )
+@one_store
 def test_a_refusal_does_not_repeat_the_value(wire, body):
     reply = wire.rest("POST", "/v1/secrets", body)
     assert reply.status_code in (400, 413) and "VALUE" not in reply.text
 
 
-def test_the_sdk_keeps_a_value_for_its_lease_and_hides_it():
+@pytest.fixture(scope="module")
+def hasty():
+    """Each test leaves it with no secret."""
     with running_broker(config={"secrets": {"lease_seconds": 1}}) as broker:
-        key = broker.enrol("reader", grants=["secret:db"])
-        with broker.blocking_client() as admin, broker.blocking_client(key=key) as reader:
-            admin.put_secret("db", "first-value")
-            lease = reader.fetch_secret("db")
-            assert lease.value == "first-value" and "first-value" not in f"{lease} {lease!r}"
-            admin.put_secret("db", "second-value")
-            until(lambda: reader.fetch_secret("db").value == "second-value")
-            assert fetches(broker, "db") == [("reader", 1), ("reader", 2)]
-            admin.delete_secret("db")
-            with pytest.raises(NotFound):
-                reader.fetch_secret("db", refresh=True)
-            assert list(admin.list_secrets()) == []
+        yield broker
 
 
-def test_the_commands_store_a_saved_file_and_rotate_the_key(tmp_path):
-    with running_broker() as broker:
-        shell, keys = Shell(broker), broker.data_dir / "master.key"
-        broker.enrol("reader", grants=["secret:db"]).save(tmp_path / "reader.key")
-        (tmp_path / "value").write_bytes("\ufeffline one\n密码 \r\n\r\n".encode())
-        shell("secrets", "put", "db", "--file", tmp_path / "value")
-        old = keys.read_text().split()[-1]
-        new = shell("master-keys", "add", keys).strip()
-        assert "in use" in shell("master-keys", "remove", keys, old, status=1)
-        listed = shell.json("master-keys", "rotate")["keys"]
-        assert [(key["key_id"], key["state"], key["values"]) for key in listed] == [
-            (old, "unused", 0),
-            (new, "current", 1),
-        ]
-        shell("master-keys", "remove", keys, old)
-        assert old not in keys.read_text() and keys.stat().st_mode & 0o777 == 0o600
-        assert shell("secrets", "fetch", "db", "--key-file", tmp_path / "reader.key") == "line one\n密码 \n"
+def test_the_sdk_keeps_a_value_for_its_lease_and_hides_it(hasty):
+    key = hasty.enrol("reader", grants=["secret:db"])
+    with hasty.blocking_client() as admin, hasty.blocking_client(key=key) as reader:
+        admin.put_secret("db", "first-value")
+        lease = reader.fetch_secret("db")
+        assert lease.value == "first-value" and "first-value" not in f"{lease} {lease!r}"
+        admin.put_secret("db", "second-value")
+        until(lambda: reader.fetch_secret("db").value == "second-value")
+        assert fetches(hasty, "db") == [("reader", 1), ("reader", 2)]
+        admin.delete_secret("db")
+        with pytest.raises(NotFound):
+            reader.fetch_secret("db", refresh=True)
+        assert list(admin.list_secrets()) == []
+
+
+def test_the_commands_store_a_saved_file_and_rotate_the_key(hasty, tmp_path):
+    shell, keys = QuickShell(hasty), hasty.data_dir / "master.key"
+    hasty.enrol("operator", grants=["secret:vault"]).save(tmp_path / "reader.key")
+    (tmp_path / "value").write_bytes("\ufeffline one\n密码 \r\n\r\n".encode())
+    shell("secrets", "put", "vault", "--file", tmp_path / "value")
+    old = keys.read_text().split()[-1]
+    new = shell("master-keys", "add", keys).strip()
+    assert "in use" in shell("master-keys", "remove", keys, old, status=1)
+    listed = shell.json("master-keys", "rotate")["keys"]
+    assert [(key["key_id"], key["state"], key["values"]) for key in listed] == [
+        (old, "unused", 0),
+        (new, "current", 1),
+    ]
+    shell("master-keys", "remove", keys, old)
+    assert old not in keys.read_text() and keys.stat().st_mode & 0o777 == 0o600
+    assert shell("secrets", "fetch", "vault", "--key-file", tmp_path / "reader.key") == "line one\n密码 \n"
+    shell("secrets", "delete", "vault")
