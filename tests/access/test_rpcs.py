@@ -5,6 +5,7 @@ import pytest
 from tests.access.edges import Edges
 from tests.access.rules import ROLES, RPCS
 from tests.access.world import World
+from tests.outbound.support import one_store
 from tests.trust.wire import Wire, unique
 
 each_rpc = pytest.mark.parametrize("name", RPCS)
@@ -56,6 +57,7 @@ def test_the_owners_auditor_is_shown_what_the_outsiders_is_not(world, edges, nam
     assert not world.leaks(other.content, request.SerializeToString())
 
 
+@one_store
 def test_the_requests_name_what_their_owner_does_find(broker, tool_url, holder):
     """Otherwise NOT_FOUND for an outsider would prove nothing."""
     world = World(broker, tool_url, holder, unique("owner"), unique("outsider"))

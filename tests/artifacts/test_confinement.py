@@ -13,7 +13,7 @@ from waypost import errors
 async def test_a_tasks_token_reaches_only_what_its_task_was_handed_or_made(depot):
     agent, own = await depot.member()
     given, for_another, private = [
-        await client.upload_artifact(noise(), readers="*") for client in (depot.admin, depot.admin, own)
+        await client.upload_artifact(noise(), readers=agent) for client in (depot.admin, depot.admin, own)
     ]
     (worker, delivery), (_, other_delivery) = [
         await held(depot, agent=agent, message=artifact) for artifact in (given, for_another)
