@@ -11,7 +11,7 @@ from a2a.client.card_resolver import A2ACardResolver
 from a2a.types import a2a_pb2 as a2a
 
 from tests.a2a.support import Caller, Lobby, each_binding, each_version
-from tests.access.rules import A2A_ROLES, MCP_ROLES, MCP_ROUTES, PUBLIC_ROUTES, ROLES
+from tests.access.rules import A2A_ROLES, MCP_ROLES, MCP_ROUTES, PUBLIC_ROUTES
 from tests.access.world import AGENT, MARK, WEBHOOK_URL
 from tests.mcp.support import Desk
 from tests.tasks.support import take
@@ -93,7 +93,7 @@ async def test_each_a2a_operation(world, binding, version):
             before = world.owners_history()
             assert await refusal_of(stranger[name], log) == "UNAUTHENTICATED", name
             assert await refusal_of(outsider[name], log) == "NOT_FOUND", name
-            for role in set(ROLES) - {"admin", *roles.split()}:
+            for role in world.wrong_roles(roles.split()):
                 assert await refusal_of(calls[role][name], log) == "PERMISSION_DENIED", (name, role)
             assert world.owners_history() == before
             # The official client has only some of 0.3's operations on HTTP+JSON.
@@ -131,7 +131,7 @@ async def test_each_mcp_operation(world, route):
             reply, refusals = await send(world.outsider.tokens["admin"])
             assert refusals == (["NOT_FOUND"] if method in requests else []), method
             assert not world.leaks(reply.content, reply.request.content), method
-            for role in set(ROLES) - {"admin", *roles.split()}:
+            for role in world.wrong_roles(roles.split()):
                 assert (await send(tokens[role]))[1] == ["PERMISSION_DENIED"], (method, role)
             assert world.owners_history() == before
             reply, refusals = await send(tokens["admin"])

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.access.edges import Edges
-from tests.access.rules import ROLES, RPCS
+from tests.access.rules import RPCS
 from tests.access.world import World
 from tests.outbound.support import one_store
 from tests.trust.wire import Wire, unique
@@ -21,7 +21,7 @@ def test_each_rpc(world, edges, name):
     request, before = world.request(name, rule.fields), world.owners_history()
 
     assert outcomes(edges.answers(name, request, None)) == {"UNAUTHENTICATED"}
-    for role in set(ROLES) - rule.roles:
+    for role in world.wrong_roles(rule.roles):
         expected = "PERMISSION_DENIED" if role == rule.with_grant else "WRONG_ROLE"
         assert outcomes(edges.answers(name, request, owner.tokens[role])) == {expected}, role
 

@@ -63,6 +63,10 @@ class World:
         named = {field: self.ids[field] for field in kind.DESCRIPTOR.fields_by_name if field in self.ids}
         return kind(**{field: self._filled(value) for field, value in (named | fields).items()})
 
+    def wrong_roles(self, allowed):
+        """The gate judges a role before any query, so one store is enough. Tenants are tried on both."""
+        return () if self.broker.database_url else set(ROLES) - {"admin", *allowed}
+
     def owners_history(self):
         """What callers have done in its tenant. The broker's own chores do not count."""
         mine = f"tenant = '{self.owner.tenant}' AND actor <> 'system:broker'"

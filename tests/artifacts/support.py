@@ -69,7 +69,7 @@ class Depot(Team, Lobby):
 
     async def fetch(self, url):
         """With no credential."""
-        async with httpx.AsyncClient(trust_env=False) as http:
+        async with httpx.AsyncClient(trust_env=False, verify=False) as http:
             return await http.get(url)
 
     async def begin_upload(self, promised, sent, token=None):

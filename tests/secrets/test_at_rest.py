@@ -5,6 +5,7 @@ from hashlib import blake2b
 
 import pytest
 
+from tests.outbound.support import one_store
 from tests.secrets.support import CONFIG, Stock, new_value, post_for
 from tests.tasks.endpoint import Endpoint, reply
 from tests.trust.wire import Wire, encoded, sql, stored_bytes
@@ -61,6 +62,7 @@ async def test_no_credential_is_in_the_database_or_the_log(new_broker):
     assert (broker.data_dir / "master.key").stat().st_mode & 0o777 == 0o600
 
 
+@one_store
 def test_a_value_opens_only_in_its_own_row(broker):
     key = broker.enrol("copier", grants=["secret:copier_*"])
     with broker.blocking_client() as admin, broker.blocking_client(key=key) as reader:
