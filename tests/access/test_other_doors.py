@@ -11,7 +11,7 @@ from a2a.client.card_resolver import A2ACardResolver
 from a2a.types import a2a_pb2 as a2a
 
 from tests.a2a.support import Caller, Lobby, each_binding, each_version
-from tests.access.rules import A2A_ROLES, MCP_ROLES, MCP_ROUTES, PUBLIC_ROUTES, ROLES
+from tests.access.rules import A2A_ROLES, MCP_ROLES, MCP_ROUTES, PUBLIC_ROUTES
 from tests.access.world import AGENT, MARK, WEBHOOK_URL
 from tests.mcp.support import Desk
 from tests.tasks.support import take
@@ -93,7 +93,7 @@ async def test_each_a2a_operation(world, binding, version):
             before = world.owners_history()
             assert await refusal_of(stranger[name], log) == "UNAUTHENTICATED", name
             assert await refusal_of(outsider[name], log) == "NOT_FOUND", name
-            for role in set(ROLES) - {"admin", *roles.split()}:
+            for role in world.wrong_roles(roles.split()):
                 assert await refusal_of(calls[role][name], log) == "PERMISSION_DENIED", (name, role)
             assert world.owners_history() == before
             # The official client has only some of 0.3's operations on HTTP+JSON.
@@ -131,7 +131,7 @@ async def test_each_mcp_operation(world, route):
             reply, refusals = await send(world.outsider.tokens["admin"])
             assert refusals == (["NOT_FOUND"] if method in requests else []), method
             assert not world.leaks(reply.content, reply.request.content), method
-            for role in set(ROLES) - {"admin", *roles.split()}:
+            for role in world.wrong_roles(roles.split()):
                 assert (await send(tokens[role]))[1] == ["PERMISSION_DENIED"], (method, role)
             assert world.owners_history() == before
             reply, refusals = await send(tokens["admin"])
@@ -150,6 +150,53 @@ def test_only_its_own_agent_gets_tasks_from_a_session(world):
                 offer = {"agent_type": AGENT, "credit": 1}
                 session.send(session.frame(None, 1, hello={"token": token}, workers=[offer]))
                 assert outcome(session.reply) == reason
+
+
+def test_an_artifacts_headers_and_tickets_open_no_more_than_its_content(world):
+    tokens, path = world.owner.tokens, f"/v1/artifacts/{world.ids['artifact_id']}/content"
+    expected = {None: 401, tokens["author"]: 403, tokens["enrolment"]: 403, tokens["task"]: 404}
+    expected |= {tokens[role]: 200 for role in ("admin", "agent", "approver", "auditor")}
+    expected |= {world.outsider.tokens[role]: 404 for role in ("admin", "agent", "auditor", "task")}
+    with httpx.Client(base_url=world.broker.url, trust_env=False) as http:
+        for token, status in expected.items():
+            reply = http.head(path, headers=bearer(token) if token else None)
+            assert (reply.status_code, MARK in str(reply.headers)) == (status, status == 200)
+
+        for side in (world.owner, world.outsider):
+            with world.broker.blocking_client(token=side.tokens["admin"]) as admin:
+                task = admin.submit_task("signer", message=admin.upload_artifact(bytes(2**20 + 1)))
+            headers = [*bearer(side.tokens["admin"]), ("A2A-Version", "1.0")]
+            shown = http.get(f"/a2a/signer/tasks/{task.task_id}", headers=headers).json()
+            url = shown["history"][0]["parts"][0]["url"]
+            own, _, ticket = url.partition("?")
+            assert http.head(url).status_code == 200
+            for verb, other in (
+                ("GET", path),
+                ("HEAD", path),
+                ("DELETE", own.removesuffix("/content")),
+                ("POST", "/v1/artifacts"),
+                ("GET", f"/v1/tasks/{task.task_id}"),
+            ):
+                assert http.request(verb, f"{other}?{ticket}").status_code == 401, (verb, other)
+            assert http.get(own, headers=bearer(ticket.removeprefix("ticket="))).status_code == 401
+
+
+def test_only_a_clients_secret_gets_a_token_and_only_for_its_tenant(world):
+    form, clients = {"grant_type": "client_credentials"}, []
+    for side in (world.owner, world.outsider):
+        with world.broker.blocking_client(token=side.tokens["admin"]) as admin:
+            clients.append(admin.create_oauth_client("signer"))
+    own, foreign = clients
+    with httpx.Client(base_url=world.broker.url, trust_env=False) as http:
+        for route in ("/oauth/token", "/oauth/authorize"):
+            for token in (foreign.client_secret, *world.owner.tokens.values()):
+                for proof in ({}, {"headers": bearer(token)}, {"auth": (own.client_id, token)}):
+                    reply = http.post(route, data=form, **proof)
+                    assert reply.is_client_error and "access_token" not in reply.json(), route
+        for client, reason in ((own, "OK"), (foreign, "NOT_FOUND")):
+            reply = http.post("/oauth/token", data=form, auth=(client.client_id, client.client_secret))
+            headers = bearer(reply.json()["access_token"])
+            assert reason_of(http.get(f"/v1/artifacts/{world.ids['artifact_id']}", headers=headers)) == reason
 
 
 def test_no_credential_of_a_caller_opens_a_callback(world):
