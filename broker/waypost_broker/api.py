@@ -28,7 +28,7 @@ from waypost.v1 import (
     users_pb2,
     webhooks_pb2,
 )
-from waypost_broker.gate.secret_fields import secret_fields
+from waypost_broker.secret_fields import secret_fields
 
 _FILES = (
     contexts_pb2,

@@ -25,7 +25,7 @@ from waypost_broker.gate.call import DEFAULT_TENANT, Arrival, Call, Caller, Proo
 from waypost_broker.gate.freezes import Freezes
 from waypost_broker.gate.identity import Authenticator, replayed
 from waypost_broker.gate.intents import Intents
-from waypost_broker.gate.secret_fields import holds_secret
+from waypost_broker.secret_fields import holds_secret
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import Nonce, Receipt, TenantRow
