@@ -53,6 +53,8 @@ class Hub:
         self._store = store
         self._tethers = tethers
         self._subscriptions: dict[Hashable, set[Subscription]] = {}
+        self._feeds = 0
+        """Subscriptions to many tasks. With none, an event needs only one look-up."""
         store.on_commit.append(self._publish)
         store.on_news.append(self._publish)
 
@@ -61,12 +63,15 @@ class Hub:
         """A topic is a subject, or one from `tasks_topic`."""
         subscription = Subscription()
         keys = [(caller.tenant, topic) for topic in topics]
+        is_feed = any(topic.startswith("tasks-") for topic in topics)
         with self._tethers.hold(caller, subscription.cut), metrics.WATCHERS.track_inprogress():
+            self._feeds += is_feed
             for key in keys:
                 self._subscriptions.setdefault(key, set()).add(subscription)
             try:
                 yield subscription
             finally:
+                self._feeds -= is_feed
                 for key in keys:
                     self._subscriptions[key].discard(subscription)
                     if not self._subscriptions[key]:
@@ -92,7 +97,7 @@ class Hub:
             return
         for event in events:
             topics = [event.subject]
-            if event.agent_type:
+            if event.agent_type and self._feeds:
                 topics += (tasks_topic(), tasks_topic(agent_type=event.agent_type))
                 if event.context_id:
                     topics.append(tasks_topic(context_id=event.context_id))
