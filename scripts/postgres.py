@@ -55,6 +55,7 @@ class Postgres:
 
     def start(self) -> None:
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        options += " -c max_connections=400"
         self._run("pg_ctl", "start", "--pgdata=data", "--log=log", "--wait", "--options", options)
 
     def crash(self) -> None:

@@ -38,9 +38,11 @@ class Shell:
 
 
 class QuickShell(Shell):
-    """The same in this process, which saves a start for each command. It has no standard input."""
+    """The same in this process, which saves a start. One with standard input gets its own."""
 
-    def __call__(self, *arguments, status=0):
+    def __call__(self, *arguments, stdin="", status=0):
+        if stdin:
+            return super().__call__(*arguments, stdin=stdin, status=status)
         streams = [io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2)]
         with (
             mock.patch.dict(os.environ, self.environment, clear=True),

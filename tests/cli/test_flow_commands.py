@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.cli.support import Shell
+from tests.cli.support import QuickShell
 from tests.conftest import running_broker
 from tests.flows.support import edge, node
 from tests.tasks.support import unique
@@ -24,7 +24,7 @@ def broker():
 
 @pytest.fixture(scope="module")
 def cli(broker):
-    return Shell(broker)
+    return QuickShell(broker)
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 import json
 import re
 
-from tests.cli.support import Shell
+from tests.cli.support import QuickShell
 from tests.conftest import running_broker
 from tests.mcp.support import Upstream
 from tests.tools.support import erp
@@ -11,7 +11,7 @@ from tests.tools.support import erp
 
 def test_a_server_is_registered_governed_called_and_frozen():
     with running_broker(dev=True) as broker, Upstream(erp) as upstream, broker.blocking_client() as admin:
-        cli, pay = Shell(broker), ("tools", "call", "erp__refund", '{"order_id": "A-17"}')
+        cli, pay = QuickShell(broker), ("tools", "call", "erp__refund", '{"order_id": "A-17"}')
         admin.put_secret("payer", "the-paying-account")
         rules = '[{"secret": "payer", "targets": ["tool:erp__refund"]}]'
         assert "erp offers" in cli("tool-servers", "register", "erp", upstream.url, "--credentials", rules)

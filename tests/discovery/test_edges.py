@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from tests.cli.test_commands import Shell
+from tests.cli.test_commands import QuickShell
 from tests.conftest import running_broker
 from tests.discovery.support import INSPECT, SUMMARISE, TRANSLATE
 
@@ -49,7 +49,7 @@ def test_the_blocking_client(broker):
 
 
 def test_the_command_line(broker, http):
-    shell = Shell(broker)
+    shell = QuickShell(broker)
     header, row = shell("skills", "search", "划痕", "--tag", "qa").splitlines()
     assert (header.split()[0], row.split()[1:3]) == ("SCORE", ["quality_check", "inspector"])
     task = shell.json("tasks", "submit", "--skill", "quality_check", '{"batch": 7}')

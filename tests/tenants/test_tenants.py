@@ -7,7 +7,7 @@ from a2a.client import ClientConfig, ClientFactory
 from a2a.types import a2a_pb2 as a2a
 
 from tests.a2a.support import message, state
-from tests.cli.test_commands import Shell
+from tests.cli.test_commands import QuickShell
 from tests.conftest import running_broker
 from tests.flows.support import node
 from tests.mcp.support import Upstream
@@ -190,7 +190,7 @@ async def test_a_suspension_stops_calls_streams_and_deliveries_on_every_node(pos
 
 def test_the_commands_set_up_a_tenant_and_its_users():
     with running_broker() as broker:
-        shell = Shell(broker)
+        shell = QuickShell(broker)
         shell("tenants", "create", "acme", "--open-tasks", 5, "--tokens-per-day", 9)
         assert shell.json("tenants", "set", "acme", "--open-tasks", 0)["quotas"] == {"tokens_per_day": 9}
         token = shell("tenants", "token", "acme").strip()

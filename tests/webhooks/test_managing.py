@@ -8,7 +8,7 @@ from contextlib import closing
 import httpx
 import pytest
 
-from tests.cli.test_commands import Shell
+from tests.cli.test_commands import QuickShell
 from tests.tasks.support import Stage, collect
 from tests.webhooks.support import ended, queued, settings, webhook_when
 from waypost import Webhook, errors
@@ -120,7 +120,7 @@ async def test_rest_pages_through_webhooks(stage):
 async def test_the_command_line_and_the_blocking_client(sqlite_broker):
     broker = sqlite_broker(config=settings())
     async with Stage(broker) as stage:
-        shell, task_id = Shell(broker), await queued(stage)
+        shell, task_id = QuickShell(broker), await queued(stage)
     options = ["--id", "cli", "--format", "a2a", "--webhook-token", "-"]
     assert "token-secret" not in shell("webhooks", "create", task_id, URL, *options, stdin="token-secret\n")
     assert json.loads(shell("webhooks", "get", task_id, "cli", "--json"))["token"] == "token-secret"
