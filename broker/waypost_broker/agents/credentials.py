@@ -90,6 +90,10 @@ class CredentialService:
             row = await self._store.get(CredentialRow, request.credential_id)
             if not row or row.tenant != caller.tenant or caller.viewer not in (None, row.principal):
                 raise NotFound(f"The caller has no credential {checks.quoted(request.credential_id)}.")
+            if grants.is_narrowed(caller) and row.credential_id != caller.credential_id:
+                raise PermissionDenied(
+                    "A token that is limited to some scopes can revoke only its own client."
+                )
             if row.revoked_at:
                 return view(row)
             revoked, change = keys.revocation(row, caller.name)

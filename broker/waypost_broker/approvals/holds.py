@@ -20,7 +20,7 @@ from waypost_broker.gate.call import DEFAULT_TENANT
 from waypost_broker.store.rows import ApprovalRow
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger, News
-from waypost_broker.tasks.machine import TERMINAL, Step, new_id, waiting_for
+from waypost_broker.tasks.machine import TERMINAL, Step, hash_of_input, new_id, waiting_for
 from waypost_broker.webhooks import changes as webhooks
 
 log = structlog.get_logger()
@@ -56,7 +56,7 @@ class Holds:
             node_id=task.node_id,
             description=policy.description,
             input=data,
-            input_hash=sha256(data).hexdigest(),
+            input_hash=hash_of_input(data, message),
             message=message,
             metadata=task.metadata,
             context_fields=[format_path(path) if path else "$" for path in paths if context_id],

@@ -115,6 +115,7 @@ class RunService:
             limit=size + 1,
         )
         rows, token = checks.page(rows, size, lambda row: row.task_id, TaskRow.weight)
+        rows = [row for row in rows if views.may_see(call.caller, row)]
         return pb.ListRunsResponse(runs=map(outline, rows), next_page_token=token)
 
     async def watch_run(

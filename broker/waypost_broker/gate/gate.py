@@ -203,7 +203,7 @@ class Gate:
         if keys:
             call.keys = tuple(dict.fromkeys(keys))
             # A narrower token must not get the reply that a wider one got.
-            scopes = " ".join(sorted(call.caller.scopes)) if call.caller.task_id else ""
+            scopes = " ".join(sorted(call.caller.scopes))
             call.fingerprint = blake2b(
                 (method.name + scopes).encode() + request.SerializeToString(), digest_size=16, key=hash_key
             ).digest()

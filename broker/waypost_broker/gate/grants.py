@@ -87,3 +87,11 @@ def narrowed(scopes: tuple[str, ...], asked: Sequence[str], field: str = "scope"
             f"The caller does not hold {', '.join(missing)}. Scopes can only be narrowed.", scopes=missing
         )
     return wanted
+
+
+def is_narrowed(caller: Caller) -> bool:
+    """Whether its holder could have started work that this credential does not reach."""
+    if caller.viewer is None or caller.scopes == EVERYTHING:
+        return False
+    held = (grant.removeprefix("scope:") for grant in caller.grants if grant.startswith("scope:"))
+    return not caller.is_person or any(scope not in caller.scopes for scope in held)

@@ -5,8 +5,10 @@ from collections import deque
 from collections.abc import AsyncGenerator, Iterator
 from typing import Any, NamedTuple
 
+from waypost.errors import PermissionDenied
 from waypost.v1 import tasks_pb2 as pb
 from waypost_broker import checks
+from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call
 from waypost_broker.hub import Hub, tasks_topic
 from waypost_broker.store.rows import Event
@@ -40,6 +42,8 @@ class TaskFeed:
     async def watch_tasks(
         self, call: Call, request: pb.WatchTasksRequest
     ) -> AsyncGenerator[pb.WatchTasksResponse, None]:
+        if grants.is_narrowed(call.caller):
+            raise PermissionDenied("A token that is limited to some scopes watches tasks one at a time.")
         heads = await self._store.heads()
         if request.cursor:
             cursor = _parse(request.cursor, heads)

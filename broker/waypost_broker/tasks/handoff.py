@@ -1,13 +1,12 @@
 """What an agent is given: data of a schema that it accepts, at a context version that is still current."""
 
-from hashlib import sha256
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from waypost.errors import ApprovalVoid, SchemaNotAccepted, SchemaViolation
-from waypost.v1.messages_pb2 import Message
+from waypost.v1.messages_pb2 import ROLE_USER, Message
 from waypost.v1.session_pb2 import Delivery
 from waypost.v1.tasks_pb2 import TaskEvent
 from waypost_broker import clock, payloads
@@ -129,7 +128,9 @@ class Handoff:
         task, context = step.task, given.context
         if context and task.pinned and not any(isinstance(row, ContextRow) for row in step.change.rows):
             step.change.confirms.append(context)
-        input_hash = sha256(given.data).hexdigest()
+        input_hash = machine.hash_of_input(
+            given.data, messages[0] if messages and messages[0].role == ROLE_USER else None
+        )
         step.lease(self._store.node, context.version if context else 0, input_hash)
         return Delivery(
             task_id=task.task_id,

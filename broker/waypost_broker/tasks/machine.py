@@ -77,6 +77,16 @@ def approval_in(message: Message) -> str:
     return str(msgspec.json.decode(message.metadata or b"{}").get("approval_id", ""))
 
 
+def hash_of_input(data: bytes, message: Message | None) -> str:
+    """Of the JSON, or for a task with only a message, of its parts' contents one after another."""
+    if message and data in (b"", b"null"):
+        data = b"".join(
+            part.raw or part.data or (part.text or part.url or part.stored.sha256).encode()
+            for part in message.parts
+        )
+    return sha256(data).hexdigest()
+
+
 def subject(task_id: str) -> str:
     return f"task/{task_id}"
 
@@ -128,7 +138,7 @@ class Step:
             parent_id=task.parent_id,
             node_id=task.node_id,
             flow_version=task.flow_version,
-            input_hash=data and sha256(data).hexdigest(),
+            input_hash=hash_of_input(data, message) if data or not task.context_id else "",
         )
 
     def lease(self, node: str, context_version: int, input_hash: str) -> None:
@@ -244,7 +254,7 @@ class Step:
         task.ready_at = self.now
         if task.time_left:
             task.deadline, task.time_left = self.now + task.time_left, 0
-        self._move("submitted", TaskEvent(message=answer))
+        self._move("submitted", TaskEvent(message=answer), message_hash=answer and hash_of_input(b"", answer))
 
     def complete(self, result: TaskEvent, output_version: int, output_hash: str) -> None:
         self.task.output_version, self.task.output_hash = output_version, output_hash

@@ -103,6 +103,7 @@ class TaskReads:
             **scope,
         )
         rows, token = checks.page(rows, size, lambda row: f"{row.updated_at}-{row.task_id}", TaskRow.weight)
+        rows = [row for row in rows if views.may_see(call.caller, row)]
         page = pb.ListTasksResponse(tasks=map(views.outline, rows), next_page_token=token)
         if request.count:
             [(page.total,)] = await self._store.fetch("count_tasks", **scope)

@@ -43,11 +43,7 @@ def state_named(number: int) -> str | None:
 
 
 def visible(caller: Caller, task: TaskRow | None, task_id: str) -> TaskRow:
-    if (
-        task is None
-        or caller.viewer not in (None, task.owner, task.agent_type)
-        or (caller.task_id and not _is_within_reach(caller, task))
-    ):
+    if task is None or not may_see(caller, task):
         raise NotFound(f"There is no task {checks.quoted(task_id)} that the caller may see.")
     return task
 
@@ -56,11 +52,19 @@ def erased(task_id: str) -> ContentErased:
     return ContentErased(f"Retention has erased the content of {task_id}.", task_id=task_id)
 
 
-def _is_within_reach(caller: Caller, task: TaskRow) -> bool:
-    """A task's token reaches its task, and those of its children that have no scope beyond its own."""
-    return task.task_id == caller.task_id or (
-        task.parent_id == caller.task_id and all(grants.allows(caller.scopes, scope) for scope in task.scopes)
-    )
+def may_see(caller: Caller, task: TaskRow) -> bool:
+    """A token that is limited to some scopes reaches no work that its holder started with more."""
+    if caller.viewer is None:
+        return True
+    if caller.name not in (task.owner, task.agent_type):
+        return False
+    if caller.task_id:
+        is_given = task.task_id == caller.task_id
+        if not (is_given or task.parent_id == caller.task_id):
+            return False
+    else:
+        is_given = caller.name == task.agent_type and (caller.name != task.owner or bool(task.node))
+    return is_given or all(grants.allows(caller.scopes, scope) for scope in task.scopes)
 
 
 def is_submitter(caller: Caller, task: TaskRow) -> bool:

@@ -46,7 +46,7 @@ class Clearance:
         if not task.parent_id:
             scopes = grants.common(scopes, await grants.own_scopes(self._store, caller))
         await check_access(self._store, self._freezes, caller, tool, scopes)
-        if task.approved and task.end_user:
+        if task.end_user:
             user = await self._store.cached(UserRow, task.tenant, task.end_user.removeprefix("user:"))
             if user and user.disabled:
                 raise PermissionDenied(f"The account of {task.end_user}, for whom the call is, is disabled.")

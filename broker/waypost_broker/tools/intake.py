@@ -20,6 +20,7 @@ from waypost_broker.tasks.machine import TERMINAL, Step
 from waypost_broker.tools import effects
 from waypost_broker.tools.catalogue import Tool
 from waypost_broker.tools.effects import Effects
+from waypost_broker.tools.links import asker_of, secret_for
 from waypost_broker.tools.policy import MADE_UP
 
 _NEVER = 2**62
@@ -77,6 +78,8 @@ class ToolIntake:
         if known and (first := await self._holder(joint, task, known)):
             if known.arguments_hash != digest:
                 raise _key_reused(known)
+            if len({secret_for(tool.server, tool.receiver, asker_of(each)) for each in (task, first)}) > 1:
+                raise PermissionDenied("The business key was used under another upstream credential.")
             if work.approval and not first.approval_id:
                 raise PermissionDenied(
                     f"The node needs an approval, and {first.task_id} used its key without one."

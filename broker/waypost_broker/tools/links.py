@@ -7,8 +7,9 @@ from urllib.parse import quote
 from waypost.errors import NotFound, ToolUnavailable
 from waypost.v1.tools_pb2 import CredentialRule
 from waypost_broker.gate import grants
+from waypost_broker.gate.call import DEFAULT_TENANT
 from waypost_broker.secrets.store import Secrets
-from waypost_broker.store.rows import ToolServerRow
+from waypost_broker.store.rows import TaskRow, ToolServerRow
 from waypost_broker.store.store import Store
 from waypost_broker.tenants.rules import find_tenant, suspended
 from waypost_broker.tools.catalogue import DEFAULT_SECONDS, Server
@@ -34,15 +35,17 @@ class Links:
         self, server: Server, target: str, asker: Asker, seconds: float = 0, key: str = ""
     ) -> Link:
         """`target` is written as a grant."""
-        secret = next((rule.secret for rule in server.rules if _applies(rule, target, asker)), None)
         facts = {
+            "X-Tenant": "" if server.row.tenant == DEFAULT_TENANT else server.row.tenant,
             "X-Waypost-Caller": asker.caller,
             "X-Waypost-User": asker.end_user,
             "X-Task-ID": asker.task_id,
             "Idempotency-Key": key,
         }
         headers = {name: quote(value, safe=":@") for name, value in facts.items() if value}
-        link = await self._link(server.row, secret or server.row.secret, seconds or server.seconds, headers)
+        link = await self._link(
+            server.row, secret_for(server, target, asker), seconds or server.seconds, headers
+        )
         return link._replace(caller=f"{asker.caller} {asker.end_user}")
 
     async def _link(self, row: ToolServerRow, secret: str, seconds: float, headers: dict[str, str]) -> Link:
@@ -68,6 +71,14 @@ class Links:
             headers,
             public_only=not tenant.private_network,
         )
+
+
+def asker_of(task: TaskRow) -> Asker:
+    return Asker(task.owner, task.end_user, task.scopes, task.task_id)
+
+
+def secret_for(server: Server, target: str, asker: Asker) -> str:
+    return next((rule.secret for rule in server.rules if _applies(rule, target, asker)), server.row.secret)
 
 
 def _applies(rule: CredentialRule, target: str, asker: Asker) -> bool:

@@ -33,7 +33,7 @@ from waypost_broker.tasks.machine import TOOL, Step
 from waypost_broker.tools import verdicts
 from waypost_broker.tools.catalogue import Tool
 from waypost_broker.tools.clearance import Clearance
-from waypost_broker.tools.links import Asker, Links
+from waypost_broker.tools.links import Links, asker_of
 from waypost_broker.tools.policy import MADE_UP
 from waypost_broker.tools.upstream import Json, Upstreams
 from waypost_broker.tools.verdicts import Verdict, Verdicts
@@ -152,7 +152,7 @@ class Sender:
 
         task, tool = await patiently(lambda: self._clearance.check(tenant, delivery, fresh=False))
         key = task.task_id if task.business_key.startswith(MADE_UP) else task.business_key or task.task_id
-        asker = Asker(task.owner, task.end_user, task.scopes, task.task_id)
+        asker = asker_of(task)
         link = await patiently(
             lambda: self._links.for_request(tool.server, tool.receiver, asker, tool.seconds, key)
         )
