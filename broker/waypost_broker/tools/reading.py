@@ -81,7 +81,7 @@ class ToolReading:
             ]
             server = _only([server for server in servers if template in server.offers.templates], template)
             target, reference = template_stem(server, template), {"type": "ref/resource", "uri": template}
-        link = await self._links.for_request(server, target, await self._asker(call, ""))
+        link = await self._links.for_request(server, target, await self._asker(call, request.parent_task_id))
         params = {**self._params(request.mcp_params), "ref": reference}
         return pb.McpResult(
             result=payloads.encode(await self._upstreams.request(link, "completion/complete", params))

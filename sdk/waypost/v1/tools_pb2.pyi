@@ -755,6 +755,7 @@ class CompleteArgumentRequest(_message.Message):
     URI_TEMPLATE_FIELD_NUMBER: _builtins.int
     SERVER_FIELD_NUMBER: _builtins.int
     MCP_PARAMS_FIELD_NUMBER: _builtins.int
+    PARENT_TASK_ID_FIELD_NUMBER: _builtins.int
     prompt: _builtins.str
     """SERVER__PROMPT."""
     uri_template: _builtins.str
@@ -763,6 +764,8 @@ class CompleteArgumentRequest(_message.Message):
     """The template's server. Needed only if several have it."""
     mcp_params: _builtins.bytes
     """The MCP request's other params: `argument` and `context`."""
+    parent_task_id: _builtins.str
+    """The task that the caller is working on."""
     def __init__(
         self,
         *,
@@ -770,10 +773,11 @@ class CompleteArgumentRequest(_message.Message):
         uri_template: _builtins.str = ...,
         server: _builtins.str = ...,
         mcp_params: _builtins.bytes = ...,
+        parent_task_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["mcp_params", b"mcp_params", "prompt", b"prompt", "server", b"server", "uri_template", b"uri_template"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["mcp_params", b"mcp_params", "parent_task_id", b"parent_task_id", "prompt", b"prompt", "server", b"server", "uri_template", b"uri_template"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

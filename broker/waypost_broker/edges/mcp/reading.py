@@ -46,7 +46,9 @@ async def get_prompt(peer: Peer) -> Json:
 async def complete(peer: Peer) -> Json:
     exchange, reference = peer.exchange, peer.params["ref"]
     rest = {name: peer.params[name] for name in ("argument", "context") if name in peer.params}
-    request = pb.CompleteArgumentRequest(mcp_params=payloads.encode(rest))
+    request = pb.CompleteArgumentRequest(
+        mcp_params=payloads.encode(rest), parent_task_id=exchange.parent_task_id
+    )
     if reference["type"] == "ref/prompt":
         kind, name = "prompt", reference["name"]
         request.prompt = exchange.full_name(name)
