@@ -292,7 +292,7 @@ async def serving(config: Config) -> AsyncIterator[dict[str, str]]:
         issuer.url = tickets.public_url = cards.addresses.url
         oauth = oauth_routes(gate, issuer.url, config)
         probes, transfers = _Probes(store, grpc_server), TransferRoutes(gate, tickets, config.artifacts)
-        mcp = McpEndpoint(gate, config, cards.addresses.url)
+        mcp = McpEndpoint(gate, tethers, config, cards.addresses.url)
         stack.push_async_callback(mcp.close)
         http_app = create_app(
             gate,

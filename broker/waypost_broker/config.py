@@ -251,6 +251,8 @@ class Mcp(_Section, frozen=True):
     """How long a call waits for an agent or a flow. Many clients give up after 60."""
     sessions: _Count = 1000
     """Of one tenant's clients on older revisions, on this node."""
+    sessions_per_credential: _Count = 100
+    """How many of them one credential may hold."""
     session_seconds: _Seconds = 1800
     """How long one lasts with no request and no open stream."""
     allowed_origins: tuple[str, ...] = ()

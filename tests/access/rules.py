@@ -206,7 +206,7 @@ A2A_ROLES = {
 }
 
 MCP_ROLES = {
-    "tools/list": f"{READERS} task",
+    "tools/list": "agent task",
     "tools/call": "agent task",
     "resources/list": "agent task",
     "resources/templates/list": "agent task",

@@ -1,6 +1,7 @@
 """/mcp and /mcp/{server}: checks each HTTP request, and only then hands it to the library's server."""
 
 import asyncio
+import contextlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -16,8 +17,9 @@ from waypost_broker.edges.mcp.exchange import EXCHANGE, Exchange, facts
 from waypost_broker.edges.rest import intake
 from waypost_broker.edges.rest.events import STOPPING
 from waypost_broker.edges.rest.replies import JSON, refusal_headers
-from waypost_broker.gate.call import HttpRequest, arrive
+from waypost_broker.gate.call import Caller, HttpRequest, arrive
 from waypost_broker.gate.gate import Gate
+from waypost_broker.gate.tethers import Tethers
 from waypost_broker.loopback import is_loopback
 from waypost_broker.outbound.loading import load
 
@@ -26,14 +28,16 @@ if TYPE_CHECKING:
 
 _EDGE = "mcp"
 _VERBS = ["DELETE", "GET", "POST"]
+_ROLES = ["admin", "agent", "task"]
 _ACTED_ON = ("x-parent-task-id", "x-dev-user")
 _INVALID_REQUEST, _INTERNAL_ERROR = -32600, -32603
 
 
 class McpEndpoint:
-    def __init__(self, gate: Gate, config: Config, public_url: str) -> None:
+    def __init__(self, gate: Gate, tethers: Tethers, config: Config, public_url: str) -> None:
         self.routes = [Route(path, self) for path in ("/mcp", "/mcp/", "/mcp/{server}")]
         self._gate = gate
+        self._tethers = tethers
         self._config = config
         own = "/".join(public_url.split("/")[:3])
         self._origins = {origin.lower().rstrip("/") for origin in (own, *config.mcp.allowed_origins)}
@@ -41,6 +45,7 @@ class McpEndpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, headers = Request(scope, receive), intake.joined_headers(scope)
+        tether, cut = contextlib.ExitStack(), asyncio.Event()
         try:
             self._check_origin(scope["scheme"], headers)
             if request.method not in _VERBS:
@@ -52,21 +57,32 @@ class McpEndpoint:
             proof = await self._gate.authenticator.http(
                 HttpRequest(request.method, url, headers, body, acted_on)
             )
+            await self._check_caller(proof.caller)
             module = await load(".edges.mcp.server")
+            server = self._server = self._server or module.McpServer(self._config)
+            # The stream of a POST follows a task, and that watch has a tether of its own.
+            if request.method == "GET":
+                tether.enter_context(self._tethers.hold(proof.caller, lambda _: cut.set()))
         except Exception as error:
             await self._refusal(self._gate.refusal(error, None, arrive(_EDGE)))(scope, receive, send)
             return
-        server = self._server = self._server or module.McpServer(self._config)
         scope[EXCHANGE] = Exchange(
             self._gate, proof, arrival, scope["path_params"].get("server", ""), headers, body, scope[STOPPING]
         )
-        connection = _Connection(scope, receive, send)
-        await server.serve(scope, connection.receive, connection.send)
+        connection = _Connection(scope, receive, send, cut)
+        with tether:
+            await server.serve(scope, connection.receive, connection.send)
         await connection.finish()
 
     async def close(self) -> None:
         if self._server:
             await self._server.close()
+
+    async def _check_caller(self, caller: Caller) -> None:
+        """The library answers some requests, such as `initialize`, with no call through the gate."""
+        await self._gate.check_tenant(caller)
+        if caller.roles.isdisjoint(_ROLES):
+            raise PermissionDenied(f"MCP needs the role {' or '.join(_ROLES)}.", roles=_ROLES)
 
     def _check_origin(self, scheme: str, headers: Mapping[str, str]) -> None:
         """A page that rebinds its name to the broker's address has an Origin that agrees with the Host."""
@@ -86,13 +102,14 @@ class McpEndpoint:
 
 
 class _Connection:
-    """Gives the library the body that was read, and ends a session's own stream when the broker stops."""
+    """Gives the library the body that was read, and ends a session's own stream on a cut or a stop."""
 
-    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __init__(self, scope: Scope, receive: Receive, send: Send, cut: asyncio.Event) -> None:
         self._exchange: Exchange = scope[EXCHANGE]
         self._is_endless = scope["method"] == "GET"
         self._receive = receive
         self._send = send
+        self._cut = cut
         self._is_read = False
         self._is_open = False
 
@@ -106,6 +123,7 @@ class _Connection:
         endings = (
             asyncio.ensure_future(self._receive()),
             asyncio.ensure_future(self._exchange.stopping.wait()),
+            asyncio.ensure_future(self._cut.wait()),
         )
         try:
             await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)

@@ -7,11 +7,8 @@ from typing import Any
 
 import mcp_types as types
 from mcp import MCPError
-from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
-from mcp.server.auth.provider import AccessToken
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
-from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.types import Receive, Scope, Send
 
@@ -24,6 +21,7 @@ from waypost_broker.edges.mcp import errors, listing, reading
 from waypost_broker.edges.mcp.agent_calls import AgentCalling, is_for_agent
 from waypost_broker.edges.mcp.exchange import EXCHANGE, Exchange, Json, facts
 from waypost_broker.edges.mcp.peer import Peer
+from waypost_broker.edges.mcp.sessions import Sessions, owner
 from waypost_broker.edges.mcp.tool_calls import ToolCalling
 
 _REMEMBERED_LOG_LEVELS = 100_000
@@ -35,7 +33,7 @@ class McpServer:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._background = Background()
-        self._managers: dict[str, asyncio.Future[StreamableHTTPSessionManager]] = {}
+        self._managers: dict[str, asyncio.Future[Sessions]] = {}
         """One for each tenant, so that none can use up another's sessions."""
         self._log_levels: BoundedCache[str, str] = BoundedCache(_REMEMBERED_LOG_LEVELS)
         # To check a call's headers, the library would list every tool. Our handler checks them instead.
@@ -62,9 +60,7 @@ class McpServer:
     async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange: Exchange = scope[EXCHANGE]
         caller = exchange.proof.caller
-        # The library lets only the same user into a session.
-        owner = repr((caller.name, caller.credential_id, caller.task_id, exchange.server))
-        scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=owner, scopes=[]))
+        scope["user"] = owner(exchange)
         if not (started := self._managers.get(caller.tenant)):
             started = self._managers[caller.tenant] = asyncio.get_running_loop().create_future()
             self._background.spawn(self._manage(started))
@@ -73,13 +69,8 @@ class McpServer:
     async def close(self) -> None:
         await self._background.close()
 
-    async def _manage(self, started: asyncio.Future[StreamableHTTPSessionManager]) -> None:
-        manager = StreamableHTTPSessionManager(
-            self._server,
-            session_idle_timeout=self._config.mcp.session_seconds,
-            max_request_body_size=self._config.limits.request_bytes,
-            max_sessions=self._config.mcp.sessions,
-        )
+    async def _manage(self, started: asyncio.Future[Sessions]) -> None:
+        manager = Sessions(self._server, self._config)
         async with manager.run():
             started.set_result(manager)
             await asyncio.Event().wait()
