@@ -16,6 +16,8 @@ from waypost_broker.tools.catalogue import Catalogue, Server, Tool
 
 M = TypeVar("M", bound=Message)
 
+_CALLING_ROLES = ("admin", "agent", "task")
+
 
 def view(tool: Tool, freezes: Freezes) -> pb.Tool:
     definition = tool.offered.definition
@@ -45,7 +47,9 @@ class ToolListing:
         caller = call.caller
         held = await grants.held_by(self._store, caller)
         scopes = (await lineage.standing_of(self._store, caller, request.parent_task_id)).scopes
-        sees_all = caller.oversees or "author" in caller.roles
+        if request.callable_only and caller.roles.isdisjoint(_CALLING_ROLES):
+            return pb.ListToolsResponse()
+        sees_all = not request.callable_only and (caller.oversees or "author" in caller.roles)
         tools = (
             view(tool, self._freezes)
             for tool in await self._asked_for(caller.tenant, request)

@@ -444,6 +444,7 @@ class ListToolsRequest(_message.Message):
     SERVER_FIELD_NUMBER: _builtins.int
     PARENT_TASK_ID_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
+    CALLABLE_ONLY_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     server: _builtins.str
@@ -452,6 +453,8 @@ class ListToolsRequest(_message.Message):
     """The task that the caller is working on, whose scopes then apply."""
     name: _builtins.str
     """Only this tool, as SERVER__TOOL."""
+    callable_only: _builtins.bool
+    """Only those that the caller may call, even if it is a flow's author or an auditor."""
     page_size: _builtins.int
     """The most items to return: 100 if unset, at most 1000. A page of large items may be shorter."""
     page_token: _builtins.str
@@ -462,12 +465,13 @@ class ListToolsRequest(_message.Message):
         server: _builtins.str = ...,
         parent_task_id: _builtins.str = ...,
         name: _builtins.str = ...,
+        callable_only: _builtins.bool = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "page_size", b"page_size", "page_token", b"page_token", "parent_task_id", b"parent_task_id", "server", b"server"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["callable_only", b"callable_only", "name", b"name", "page_size", b"page_size", "page_token", b"page_token", "parent_task_id", b"parent_task_id", "server", b"server"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

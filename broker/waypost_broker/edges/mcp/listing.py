@@ -25,7 +25,10 @@ async def list_tools(peer: Peer) -> Json:
     tools: list[Json] = []
     if not cursor.startswith(_AGENTS):
         request = pb.ListToolsRequest(
-            server=exchange.server, parent_task_id=exchange.parent_task_id, page_token=cursor
+            server=exchange.server,
+            parent_task_id=exchange.parent_task_id,
+            page_token=cursor,
+            callable_only=True,
         )
         found, cursor = await _first_page(peer, request, lambda page: page.tools)
         tools = [_tool(peer, tool) for tool in found]

@@ -51,7 +51,9 @@ class ToolCalling:
         """Where a tool's schema says so, the current revision repeats arguments in headers."""
         if not self._peer.is_current:
             return
-        request = ListToolsRequest(name=self._name, parent_task_id=self._exchange.parent_task_id)
+        request = ListToolsRequest(
+            name=self._name, parent_task_id=self._exchange.parent_task_id, callable_only=True
+        )
         for tool in (await self._exchange.call(request)).tools:
             if b"x-mcp-header" in tool.input_schema:
                 headers: Headers = self._peer.context.request.headers  # type: ignore[union-attr]
