@@ -3,13 +3,23 @@
 import mcp_types as types
 from mcp import MCPError
 
-from waypost.errors import InvalidRequest, NotFound, PermissionDenied, UnacceptableData, WaypostError
+from waypost.errors import (
+    InvalidRequest,
+    NotFound,
+    PermissionDenied,
+    RateLimited,
+    TooLarge,
+    UnacceptableData,
+    WaypostError,
+)
 from waypost.v1.tools_pb2 import ListToolsRequest
 from waypost_broker import checks, payloads
 from waypost_broker.edges.mcp.exchange import Exchange, Json, facts
 
 # A client acts on these itself, and then calls again.
 _FOR_THE_CLIENT = (types.MISSING_REQUIRED_CLIENT_CAPABILITY, types.URL_ELICITATION_REQUIRED)
+# MCP leaves -32000 to -32019 to implementations, and its libraries use the first few.
+_OVER_LIMIT = -32010
 
 
 def unknown(kind: str, name: str) -> MCPError:
@@ -37,7 +47,9 @@ def lacking(capabilities: list[str]) -> MCPError:
 def protocol_error(error: WaypostError) -> MCPError:
     if isinstance(code := error.details.get("code"), int):
         return MCPError(code, error.message, error.details.get("data"))
-    is_callers = isinstance(error, InvalidRequest | NotFound | PermissionDenied | UnacceptableData)
+    if isinstance(error, RateLimited):
+        return MCPError(_OVER_LIMIT, error.message, facts(error))
+    is_callers = isinstance(error, InvalidRequest | NotFound | PermissionDenied | TooLarge | UnacceptableData)
     return MCPError(types.INVALID_PARAMS if is_callers else types.INTERNAL_ERROR, error.message, facts(error))
 
 
