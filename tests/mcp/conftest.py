@@ -8,6 +8,7 @@ from tests.mcp.support import CURRENT, OLDER, Desk, Upstream
 def gateway(new_database):
     """A broker that soon gives up waiting for people and agents."""
     config = {"mcp": {"hold_seconds": 0.2, "agent_seconds": 2, "allowed_origins": ["https://chat.example"]}}
+    config["mcp"]["sessions_per_credential"] = 3
     with running_broker(config=config, database_url=new_database()) as broker:
         yield broker
 
