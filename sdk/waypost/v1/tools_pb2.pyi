@@ -444,6 +444,7 @@ class ListToolsRequest(_message.Message):
     SERVER_FIELD_NUMBER: _builtins.int
     PARENT_TASK_ID_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
+    CALLABLE_ONLY_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     server: _builtins.str
@@ -452,6 +453,8 @@ class ListToolsRequest(_message.Message):
     """The task that the caller is working on, whose scopes then apply."""
     name: _builtins.str
     """Only this tool, as SERVER__TOOL."""
+    callable_only: _builtins.bool
+    """Only those that the caller may call, even if it is a flow's author or an auditor."""
     page_size: _builtins.int
     """The most items to return: 100 if unset, at most 1000. A page of large items may be shorter."""
     page_token: _builtins.str
@@ -462,12 +465,13 @@ class ListToolsRequest(_message.Message):
         server: _builtins.str = ...,
         parent_task_id: _builtins.str = ...,
         name: _builtins.str = ...,
+        callable_only: _builtins.bool = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "page_size", b"page_size", "page_token", b"page_token", "parent_task_id", b"parent_task_id", "server", b"server"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["callable_only", b"callable_only", "name", b"name", "page_size", b"page_size", "page_token", b"page_token", "parent_task_id", b"parent_task_id", "server", b"server"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -755,6 +759,7 @@ class CompleteArgumentRequest(_message.Message):
     URI_TEMPLATE_FIELD_NUMBER: _builtins.int
     SERVER_FIELD_NUMBER: _builtins.int
     MCP_PARAMS_FIELD_NUMBER: _builtins.int
+    PARENT_TASK_ID_FIELD_NUMBER: _builtins.int
     prompt: _builtins.str
     """SERVER__PROMPT."""
     uri_template: _builtins.str
@@ -763,6 +768,8 @@ class CompleteArgumentRequest(_message.Message):
     """The template's server. Needed only if several have it."""
     mcp_params: _builtins.bytes
     """The MCP request's other params: `argument` and `context`."""
+    parent_task_id: _builtins.str
+    """The task that the caller is working on."""
     def __init__(
         self,
         *,
@@ -770,10 +777,11 @@ class CompleteArgumentRequest(_message.Message):
         uri_template: _builtins.str = ...,
         server: _builtins.str = ...,
         mcp_params: _builtins.bytes = ...,
+        parent_task_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["mcp_params", b"mcp_params", "prompt", b"prompt", "server", b"server", "uri_template", b"uri_template"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["mcp_params", b"mcp_params", "parent_task_id", b"parent_task_id", "prompt", b"prompt", "server", b"server", "uri_template", b"uri_template"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
