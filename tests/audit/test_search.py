@@ -39,6 +39,12 @@ async def test_a_record_says_who_made_which_agent_do_what_for_whom(team, case):
     assert decision.detail["input_hash"] == pay.input_hash == sha256(b'{"amount":300}').hexdigest()
 
 
+async def test_a_task_with_only_a_message_has_the_hash_of_its_text(team):
+    task = await team.admin.submit_task(await team.agent(), message="Refund order 7")
+    [record] = await collect(team.admin.search_audit(task_id=task.task_id))
+    assert record.input_hash == sha256(b"Refund order 7").hexdigest()
+
+
 async def test_tasks_are_found_by_each_filter(team, case):
     async def found(**filters):
         return [record.task_id for record in await collect(team.admin.search_audit(**filters))]

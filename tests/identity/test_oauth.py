@@ -130,6 +130,19 @@ async def test_a_narrowed_token_cannot_be_turned_into_a_wider_credential(team, w
 
 
 @one_store
+async def test_a_narrowed_token_does_not_reach_what_its_holder_started_with_more(team):
+    client, receiver = await new_client(team), await team.agent()
+    whole, narrow = team.client(**login(client)), team.client(**login(client), scopes=["orders:read"])
+    refund = await whole.submit_task(receiver, {}, scopes=["orders:refund"])
+    read = await whole.submit_task(receiver, {}, scopes=["orders:read"])
+    assert [task.task_id for task in await collect(narrow.list_tasks())] == [read.task_id]
+    assert await refused(narrow.cancel_task(refund.task_id)) == "NOT_FOUND"
+    assert await refused(collect(narrow.watch_tasks())) == "PERMISSION_DENIED"
+    other = await team.admin.create_oauth_client(client.credential.principal)
+    assert await refused(narrow.revoke_credential(other.client_id)) == "PERMISSION_DENIED"
+    assert (await whole.cancel_task(refund.task_id)).state == "canceled"
+
+
 async def test_nothing_else_that_the_broker_signs_is_a_token(team, wire):
     client = await new_client(team)
     card = wire.http.get(

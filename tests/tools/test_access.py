@@ -83,6 +83,18 @@ async def test_a_tool_s_error_keeps_its_result_and_its_question_can_be_answered(
     assert (await desk.outcome(call)).output == "red door"
 
 
+async def test_a_repeat_gets_no_result_that_another_upstream_credential_fetched(desk):
+    await desk.admin.put_secret(strong := unique("secret"), "the-strong-account")
+    await desk.register(credentials=[waypost.CredentialRule(strong, scopes=["refunds"])])
+    await desk.policy()
+    first, second = [await desk.caller(desk.grant, "scope:refunds") for _ in range(2)]
+    await desk.outcome(await first.call_tool(desk.refund, desk.arguments))
+    await desk.outcome(await second.call_tool(desk.refund, desk.arguments))
+    with pytest.raises(errors.PermissionDenied, match="another upstream credential"):
+        await (await desk.caller()).call_tool(desk.refund, desk.arguments)
+    assert desk.payments == 1
+
+
 async def test_scopes_come_with_the_work_and_choose_the_upstream_credential(desk):
     reading, writing = unique("secret"), unique("secret")
     await desk.admin.put_secret(reading, "the-reading-account")
