@@ -7,6 +7,7 @@ import random
 import shutil
 
 import pytest
+from structlog.testing import capture_logs
 
 from tests.conftest import running_broker
 from tests.secrets.support import CONFIG, Stock
@@ -21,6 +22,7 @@ from waypost_broker.secrets.store import Secrets
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.postgres import Postgres
 from waypost_broker.store.rows import SecretRow
+from waypost_broker.store.sqlite import Sqlite
 from waypost_broker.store.store import Store
 
 
@@ -61,6 +63,25 @@ def test_a_key_file_may_be_saved_by_any_editor(tmp_path):
         with pytest.raises(InvalidKey, match="Line 2") as refusal:
             key_file.read(file)
         assert line not in refusal.value.message
+
+
+async def test_a_key_that_left_the_file_opens_values_and_seals_none(tmp_path):
+    store = Store(Sqlite(tmp_path / "db"), Limits(), 5)
+    await store.start()
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(store.close)
+        keyring, file = Keyring(store, "", tmp_path), tmp_path / "master.key"
+        sealed = (await keyring.sealer()).seal(Change(), "a", "purpose", "value")
+        saved = file.rename(tmp_path / "saved")
+        with capture_logs() as logged:
+            await keyring.warn_of_loss()
+            await keyring.warn_of_loss()
+        assert [line["event"] for line in logged] == ["master_key_left_file"]
+        assert keyring.open("a", "purpose", sealed) == "value"
+        with pytest.raises(MasterKeyUnavailable, match="is missing"):
+            await keyring.sealer()
+        saved.rename(file)
+        assert sealed.startswith((await keyring.sealer()).key_id)
 
 
 async def test_a_rotation_moves_every_value_and_outlives_a_crash(new_broker):

@@ -48,6 +48,7 @@ class Keyring:
         self._may_create = not configured_file
         # A key that leaves the file stays here, for the work under way that holds older copies of rows.
         self._ciphers: dict[str, AESGCM] = {}
+        self._gone: set[str] = set()
 
     def open(self, tenant: str, purpose: str, sealed: str) -> str:
         key_id, _, text = sealed.partition(":")
@@ -62,7 +63,20 @@ class Keyring:
 
     async def sealer(self) -> Sealer:
         state = await self.state() or await self._begin()
-        return Sealer(state, self._cipher(state.key_id))
+        # A key that is only in memory would take the new value with it at the next restart.
+        self._require_in_file(state.key_id)
+        return Sealer(state, self._ciphers[state.key_id])
+
+    async def warn_of_loss(self) -> None:
+        """Once for each time that a key which is still needed leaves the file."""
+        gone = set(self._ciphers)
+        with contextlib.suppress(MasterKeyUnavailable):
+            gone -= set(self.read_file())
+        if (left := gone - self._gone) and (state := await self.state()):
+            used = {key_id for key_id, count in await self._store.fetch("sealed_counts") if count}
+            for key_id in left & {state.key_id, *used}:
+                log.warning("master_key_left_file", key_id=key_id, file=str(self._file))
+        self._gone = gone
 
     async def fingerprint_key(self) -> bytes:
         """A plain hash of a request would let a reader of the database test guesses at its secret."""
@@ -115,7 +129,12 @@ class Keyring:
         return state
 
     def _cipher(self, key_id: str) -> AESGCM:
-        if key_id not in self._ciphers and key_id not in (held := self.read_file()):
+        if key_id not in self._ciphers:
+            self._require_in_file(key_id)
+        return self._ciphers[key_id]
+
+    def _require_in_file(self, key_id: str) -> None:
+        if key_id not in (held := self.read_file()):
             log.warning("master_key_missing", key_id=key_id, file=str(self._file))
             raise MasterKeyUnavailable(
                 f"This needs the master key {key_id}, and this node's key file"
@@ -123,7 +142,6 @@ class Keyring:
                 f" the same keys: copy {key_file.DEFAULT_NAME}, or set secrets.master_key_file.",
                 key_id=key_id,
             )
-        return self._ciphers[key_id]
 
 
 def _sealed(key_id: str, cipher: AESGCM, tenant: str, purpose: str, value: str) -> str:

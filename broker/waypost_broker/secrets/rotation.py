@@ -73,6 +73,7 @@ class Rotation:
 
     async def reseal(self) -> None:
         """A node that lacks a key leaves its values to those that have it."""
+        await self._keyring.warn_of_loss()
         with contextlib.suppress(MasterKeyUnavailable):
             held = self._keyring.read_file()
             if len(held) > 1 and (state := await self._keyring.state()) and state.key_id in held:
