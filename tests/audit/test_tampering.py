@@ -14,7 +14,7 @@ from waypost_broker.audit.notary import statement
 from waypost_broker.store import chain
 from waypost_broker.store.rows import Event, LogCheckpointRow
 
-TABLES = ("events", "tasks", "log_checkpoints", "credentials")
+TABLES = ("events", "tasks", "log_checkpoints", "credentials", "approvals")
 ONLY_ON_DEMAND = {"audit": {"checkpoint_seconds": 3600}}
 
 
@@ -104,6 +104,7 @@ IN_THE_CASE = {
     "checkpoint edited": ("UPDATE log_checkpoints SET signed_at = 1", "does not match its signature"),
     "row's caller": ("UPDATE tasks SET owner = 'other' WHERE task_id = '{pay}'", "its events on owner"),
     "row's end user": ("UPDATE tasks SET end_user = '' WHERE task_id = '{lookup}'", "its events on end_user"),
+    "row's scopes": ("UPDATE tasks SET scopes = 'x' WHERE task_id = '{pay}'", "has the wrong type"),
     "row's state": ("UPDATE tasks SET state = 'failed' WHERE task_id = '{pay}'", "its events on state"),
     "row's tokens": ("UPDATE tasks SET tokens = 99 WHERE task_id = '{lookup}'", "its events on tokens"),
     "row's length": ("UPDATE tasks SET last_event = 1 WHERE task_id = '{pay}'", "its events on last_event"),
@@ -119,6 +120,12 @@ ELSEWHERE = {
     "context emptied": ("UPDATE events SET payload = NULL WHERE kind = 'written'", "removed with no record"),
     "key swapped": ("UPDATE credentials SET public_key = '' WHERE kind = 'broker_key'", "lost or swapped"),
     "writer invented": ("UPDATE events SET writer = 7 WHERE subject = 'agent/latecomer'", "writer 7"),
+    "decider changed": ("UPDATE approvals SET decided_by = 'user:eve'", "its events on decided_by"),
+    "decision changed": ("UPDATE approvals SET state = 'rejected'", "its events on state"),
+    "decision undone": ("UPDATE approvals SET state = 'pending'", "its events on state"),
+    "request changed": ("UPDATE approvals SET request = basis", "its events on request"),
+    "approval removed": ("DELETE FROM approvals", "its row is missing"),
+    "approval invented": ("UPDATE approvals SET approval_id = 'apr_1'", "apr_1: its row has no record"),
     "tail cut": ("DELETE FROM events WHERE subject = 'agent/latecomer'", "the log was cut here"),
 }
 
@@ -133,6 +140,15 @@ async def test_verify_finds_it_and_no_damaged_case_is_exported(scene, admin, how
     if how in IN_THE_CASE:
         with pytest.raises(errors.LogDamaged):
             await admin.export_case(scene.run, payloads=True)
+
+
+async def test_values_that_the_broker_cannot_have_written_are_damage(scene, admin):
+    tamper(scene, f"UPDATE events SET at = 9000000000000000000 {OF_PAY} = 1")
+    with pytest.raises(errors.LogDamaged):
+        await collect(admin.search_audit())
+    if not scene.broker.database_url:
+        tamper(scene, "UPDATE events SET payload = CAST(x'ff' AS TEXT) WHERE kind = 'approved'")
+        assert any("the payload does not match" in found for found in (await admin.verify_log()).problems)
 
 
 async def test_search_shows_the_log_and_says_that_the_row_differs(scene, admin):

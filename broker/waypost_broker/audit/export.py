@@ -11,9 +11,10 @@ from waypost.audit import verify_bundle
 from waypost.errors import LogDamaged
 from waypost.v1 import audit_pb2 as pb
 from waypost_broker import checks, clock, payloads
+from waypost_broker.audit import damage
 from waypost_broker.audit.cases import Gathering
 from waypost_broker.audit.notary import CHECKPOINT_RECORDS, Notary
-from waypost_broker.gate.call import Call
+from waypost_broker.gate.call import Call, Caller
 from waypost_broker.store.change import Change
 from waypost_broker.store.rows import Event, LogCheckpointRow, TaskRow
 from waypost_broker.store.store import Store
@@ -36,9 +37,13 @@ class CaseExport:
             call.caller,
             checks.text(checks.required(request.task_id, "task_id"), "task_id", 255),
         )
+        with damage.reading("The case"):
+            return await self._export(caller, task_id, request.payloads)
+
+    async def _export(self, caller: Caller, task_id: str, with_payloads: bool) -> pb.ExportCaseResponse:
         views.visible(caller, await self._store.get(TaskRow, caller.tenant, task_id), task_id)
         async with self._exporting:
-            case = Gathering(self._store, caller.tenant, request.payloads)
+            case = Gathering(self._store, caller.tenant, with_payloads)
             await case.add_case(task_id)
             events = _in_order(case.subjects)
             checkpoints, proofs = await self._prove(events)
@@ -57,7 +62,7 @@ class CaseExport:
             document = payloads.encode(bundle | {"signature": self._notary.key.sign(statement)})
             # The records came from the database, so the signature leaves only if they prove to be sound.
             await asyncio.to_thread(verify_bundle, document, await self._notary.known_keys())
-        detail = payloads.encode({"task_id": task_id, "payloads": request.payloads}).decode()
+        detail = payloads.encode({"task_id": task_id, "payloads": with_payloads}).decode()
         subject = f"export/{task_id}/{new_id('exp', now)}"
         await self._store.commit(
             Change(events=[Event(caller.tenant, subject, 1, "exported", caller.name, now, detail=detail)])

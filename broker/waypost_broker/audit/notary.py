@@ -5,12 +5,15 @@ import contextlib
 import itertools
 from collections.abc import Collection
 
+import msgspec
 import structlog
+from msgspec.structs import asdict
 
 from waypost import _log_format, _merkle
 from waypost.errors import InvalidKey, LogDamaged, Unavailable
 from waypost.keys import PrivateKey, PublicKey, load_public_key
 from waypost_broker import clock, metrics
+from waypost_broker.audit import damage
 from waypost_broker.audit.witness import Witness
 from waypost_broker.gate.call import BROKER, DEFAULT_TENANT
 from waypost_broker.store.change import Change, Conflict
@@ -79,7 +82,8 @@ class Notary:
                     if writer in at_once or slot.node == self._store.node or slot.lease_until < clock.now():
                         end = max(end, slot.position)
                 try:
-                    await self._sign_through(writer, end)
+                    with damage.reading(f"writer {writer}"):
+                        await self._sign_through(writer, end)
                 except LogDamaged as refusal:
                     log.warning("log_left_unsigned", cause=refusal.message, remembered_in=str(witness.file))
                     metrics.LOG_CHECKPOINT_REFUSALS.inc()
@@ -122,7 +126,8 @@ class Notary:
         for last in found:
             if witness.written.get(writer, {}).get(last.through, last.head) != last.head:
                 raise LogDamaged(f"The last checkpoint of writer {writer} is not of what this node wrote.")
-            witness.remember(last)
+            # What is remembered must be fit to save, and to read at the next start.
+            witness.remember(msgspec.convert(asdict(last), LogCheckpointRow, builtin_types=[bytes]))
             return last.through
         return 0
 

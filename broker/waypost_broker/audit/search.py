@@ -7,7 +7,7 @@ from typing import Any
 
 from waypost.v1 import audit_pb2 as pb
 from waypost_broker import checks, clock, payloads
-from waypost_broker.audit import history
+from waypost_broker.audit import damage, history
 from waypost_broker.gate.call import Call
 from waypost_broker.store.rows import Event, TaskRow
 from waypost_broker.store.store import Store
@@ -44,12 +44,15 @@ class AuditSearch:
             for (token,) in await self._store.fetch("audit_task_floor", window=self._window, **span):
                 span["floor"] = token
         state = views.state_named(request.state)
-        found = await self._store.rows(TaskRow, "audit_tasks", state=state, limit=size + 1, **span, **filters)
-        rows = history.affordable(found[:size])
-        return pb.SearchAuditResponse(
-            records=[await self._record(row) for row in rows],
-            next_page_token=rows[-1].task_id if len(rows) < len(found) else token,
-        )
+        with damage.reading("The tasks"):
+            found = await self._store.rows(
+                TaskRow, "audit_tasks", state=state, limit=size + 1, **span, **filters
+            )
+            rows = history.affordable(found[:size])
+            return pb.SearchAuditResponse(
+                records=[await self._record(row) for row in rows],
+                next_page_token=rows[-1].task_id if len(rows) < len(found) else token,
+            )
 
     async def _record(self, row: TaskRow) -> pb.AuditRecord:
         """The row only found the task. What is shown comes from the log."""
@@ -77,13 +80,13 @@ class AuditSearch:
                 pb.StateChange(
                     state=views.STATES[event.kind],
                     actor=event.actor,
-                    created_at=clock.timestamp(event.at),
+                    created_at=damage.timestamp(event.at),
                     reason=reason,
                 )
                 for event, reason in past.states
             ],
-            created_at=clock.timestamp(int(timed[1], 16)),
-            updated_at=clock.timestamp(past.events[-1].at),
+            created_at=damage.timestamp(int(timed[1], 16)),
+            updated_at=damage.timestamp(past.events[-1].at),
             reported_tokens=past.last.tokens,
             input_hash=past.input_hash,
             output_hash=past.output_hash,
@@ -100,8 +103,9 @@ class AuditSearch:
         if subject and "/" not in subject:
             raise checks.invalid("subject", f"takes KIND/ID or KIND/, not {checks.quoted(subject)}")
         search = self._of_subject if subject and not subject.endswith("/") else self._by_time
-        events, token = await search(call.caller.tenant, request, checks.page_size(request))
-        return pb.SearchAuditEventsResponse(events=map(_view, events), next_page_token=token)
+        with damage.reading("The log"):
+            events, token = await search(call.caller.tenant, request, checks.page_size(request))
+            return pb.SearchAuditEventsResponse(events=map(_view, events), next_page_token=token)
 
     async def _of_subject(
         self, tenant: str, request: pb.SearchAuditEventsRequest, size: int
@@ -194,7 +198,7 @@ def _view(event: Event) -> pb.AuditEvent:
         number=event.number,
         kind=event.kind,
         actor=event.actor,
-        created_at=clock.timestamp(event.at),
+        created_at=damage.timestamp(event.at),
         detail=event.detail.encode(),
         payload_hash=event.payload_hash.hex(),
     )

@@ -1,11 +1,14 @@
 """The RPCs that sign and verify the log."""
 
 import asyncio
+import contextlib
 
 from waypost import _log_format
+from waypost.errors import LogDamaged
 from waypost.keys import load_public_key
 from waypost.v1 import audit_pb2 as pb
 from waypost_broker import checks
+from waypost_broker.audit import damage
 from waypost_broker.audit.notary import Notary
 from waypost_broker.audit.verification import Verification
 from waypost_broker.audit.witness import Witness
@@ -43,7 +46,9 @@ class AuditService:
         caller = call.caller
         tenant = None if caller.is_admin and caller.tenant == DEFAULT_TENANT else caller.tenant
         async with self._verifying:
-            await self._notary.sign_due()
+            # The check itself reports what keeps the log from being signed.
+            with contextlib.suppress(LogDamaged), damage.reading("The log"):
+                await self._notary.sign_due()
             saved = [*given, *self._witness.checkpoints.values()]
             verification = Verification(self._store, tenant, pinned or await self._notary.known_keys(), saved)
             for key_id, key in (await self._notary.stored_keys()).items():

@@ -1,13 +1,15 @@
-"""One check of the whole log against its hashes, its checkpoints and the tasks' rows."""
+"""One check of the whole log against its hashes, its checkpoints and the rows that it accounts for."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 
 from waypost import _merkle
+from waypost.errors import LogDamaged
 from waypost.keys import PublicKey
 from waypost.v1 import audit_pb2 as pb
-from waypost_broker.audit import history
+from waypost_broker.audit import damage, decisions, history
 from waypost_broker.audit.notary import CHECKPOINT_RECORDS, statement
 from waypost_broker.store import chain
 from waypost_broker.store.rows import Event, LogCheckpointRow, TaskRow
@@ -40,20 +42,42 @@ class Verification:
             problems.append(problem)
 
     async def run(self) -> pb.VerifyLogResponse:
+        with self._reading("the log"):
+            await self._check_writers()
+        with self._reading("the tasks"):
+            await self._check_tenants()
+        with self._reading("the approvals"):
+            scope = {"tenant": self._tenant, "limit": _MAX_PROBLEMS}
+            for (approval_id,) in await self._store.fetch("approvals_without_records", **scope):
+                self.add_problem(f"approval/{approval_id}: its row has no record")
+        self._report.intact = not self._report.problems
+        return self._report
+
+    @contextlib.contextmanager
+    def _reading(self, what: str) -> Iterator[None]:
+        try:
+            with damage.reading(what):
+                yield
+        except LogDamaged as error:
+            self.add_problem(f"{error.message.removesuffix('.')}, so the check of it stopped there")
+
+    async def _check_writers(self) -> None:
         writers, after = {checkpoint.writer for checkpoint in self._saved}, -(2**63)
         while (after := (await self._store.fetch("next_log_writer", after=after))[0][0]) is not None:
             writers.add(after)
         # Writers are numbered with no gaps, and removing all trace of one would hide its whole chain.
         for writer in sorted({*writers, *range(1, len(writers) + 1)}):
-            await self._check_writer(writer)
+            with self._reading(f"writer {writer}"):
+                await self._check_writer(writer)
+
+    async def _check_tenants(self) -> None:
         if self._tenant:
             await self._check_tasks(self._tenant)
         else:
             tenant = ""
             while tenant := (await self._store.fetch("next_task_tenant", after=tenant))[0][0]:
-                await self._check_tasks(tenant)
-        self._report.intact = not self._report.problems
-        return self._report
+                with self._reading(f"the tasks of {tenant}"):
+                    await self._check_tasks(tenant)
 
     def _fault(self, writer: int, position: int, problem: str) -> None:
         self.add_problem(f"writer {writer}, position {position}: {problem}")
@@ -110,7 +134,7 @@ class Verification:
             hashes[after] = event.hash
 
     async def _check_beside(self, events: Sequence[Event], after: int) -> None:
-        """That each erased payload has a record of its erasure, and each task a row."""
+        """That each erasure has its record, and each task, approval and effect its row."""
         writer = events[0].writer
         span = {"writer": writer, "after": after, "through": events[-1].position}
         if any(event.payload is None for event in events):
@@ -122,6 +146,12 @@ class Verification:
         for tenant, subject in await self._store.fetch("tasks_without_rows", **span):
             if self._concerns(tenant):
                 self.add_problem(f"{subject}: its row is missing")
+        kinds = {event.subject.partition("/")[0] for event in events}
+        for kind, problems in (("approval", decisions.of_approvals), ("task-effect", decisions.of_effects)):
+            if kind in kinds:
+                async for tenant, problem in problems(self._store, span):
+                    if self._concerns(tenant):
+                        self.add_problem(problem)
 
     def _count(self, events: Sequence[Event], signed: int, checkpoints: Sequence[LogCheckpointRow]) -> None:
         own = {event.position for event in events if self._concerns(event.tenant)}

@@ -53,6 +53,46 @@ AND substr(subject, 1, 5) = 'task/' AND NOT EXISTS (
     SELECT 1 FROM tasks WHERE tasks.tenant = events.tenant AND task_id = substr(events.subject, 6) LIMIT 1 OFFSET 0
 )
 
+-- name: approvals_beside_records
+-- For each record, whether its approval has a row, and whether each column agrees. Retention empties a request.
+SELECT events.tenant, subject, approval_id IS NOT NULL,
+    replace(detail, '"kind":"' || approvals.kind || '"', '') <> detail,
+    replace(detail, '"task_id":"' || task_id || '"', '') <> detail,
+    number > 1 OR request = payload OR EXISTS (
+        SELECT 1 FROM events AS erasure
+        WHERE erasure.subject = 'approval-erasure/' || approval_id AND erasure.tenant = events.tenant LIMIT 1 OFFSET 0
+    ),
+    state = events.kind OR (number = 1 AND EXISTS (
+        SELECT 1 FROM events AS later
+        WHERE later.subject = events.subject AND later.tenant = events.tenant AND later.number = 2 LIMIT 1 OFFSET 0
+    )),
+    CASE WHEN number > 1 THEN decided_by = actor ELSE state <> 'pending' OR decided_by = '' END,
+    number = 1 OR decided_at = at,
+    number = 1 OR CASE WHEN delivered_by = '' THEN replace(detail, '"delivered_by":', '') = detail
+        ELSE replace(detail, '"delivered_by":"' || delivered_by || '"', '') <> detail END
+FROM events LEFT JOIN approvals ON approvals.tenant = events.tenant AND approval_id = substr(subject, 10)
+WHERE writer = :writer AND position > :after AND position <= :through AND substr(subject, 1, 9) = 'approval/'
+
+-- name: approvals_without_records
+SELECT approval_id FROM approvals WHERE NOT EXISTS (
+    SELECT 1 FROM events WHERE subject = 'approval/' || approval_id AND events.tenant = approvals.tenant LIMIT 1 OFFSET 0
+)
+AND tenant = :tenant
+LIMIT :limit
+
+-- name: last_effect_records
+-- Each call's last record in the ledger, unless it freed the key, with the row of that key.
+SELECT events.tenant, substr(subject, 13, 33), kind, detail, effects.business_key, effects.task_id, effects.state
+FROM events
+LEFT JOIN tasks ON tasks.tenant = events.tenant AND tasks.task_id = substr(subject, 13, 33)
+LEFT JOIN effects ON effects.tenant = events.tenant AND tool = tasks.agent_type AND effects.business_key = tasks.business_key
+WHERE writer = :writer AND position > :after AND position <= :through
+AND substr(subject, 1, 12) = 'task-effect/' AND kind <> 'free' AND NOT EXISTS (
+    SELECT 1 FROM events AS later WHERE later.tenant || '' = events.tenant
+    AND later.subject > substr(events.subject, 1, 46) AND later.subject < substr(events.subject, 1, 45) || '0'
+    AND (length(later.subject), later.subject) > (length(events.subject), events.subject) LIMIT 1 OFFSET 0
+)
+
 -- name: next_task_tenant
 SELECT min(tenant) FROM tasks WHERE tenant > :after
 

@@ -52,6 +52,7 @@ class Sqlite:
             raise Unavailable(f"The SQLite database {path} cannot be opened: {error}.") from None
         # Waiting for another program's lock would stop the event loop.
         self._writer.execute("PRAGMA busy_timeout = 50")
+        self._long_reader.text_factory = _text_or_bytes
         self._steps_left = 0
         self._reader.set_progress_handler(self._is_long, 1000)
         self._writing = asyncio.Lock()
@@ -93,7 +94,8 @@ class Sqlite:
         try:
             return self._reader.execute(sql, arguments).fetchall()
         except sqlite3.Error as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_INTERRUPT:
+            # An error with no code is Python's own, for text that only the other reader can take.
+            if getattr(error, "sqlite_errorcode", None) not in (None, sqlite3.SQLITE_INTERRUPT):
                 raise _failed(error) from error
         return await _run(self._read_thread, lambda: self._long_reader.execute(sql, arguments).fetchall())
 
@@ -128,6 +130,14 @@ def _connect(path: Path) -> sqlite3.Connection:
         " PRAGMA secure_delete = FAST"
     )
     return connection
+
+
+def _text_or_bytes(stored: bytes) -> str | bytes:
+    """SQL's string functions turn a blob into text, which need not be UTF-8."""
+    try:
+        return stored.decode()
+    except UnicodeDecodeError:
+        return stored
 
 
 def _migrate(connection: sqlite3.Connection) -> None:
