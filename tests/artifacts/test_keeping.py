@@ -18,6 +18,7 @@ from waypost_broker.artifacts.spool import Content
 from waypost_broker.config import Artifacts, Limits
 from waypost_broker.settings import load_config
 from waypost_broker.store.change import Change, Conflict
+from waypost_broker.store.rows import ArtifactRow
 from waypost_broker.store.sqlite import Sqlite
 from waypost_broker.store.store import Store
 
@@ -85,6 +86,20 @@ async def test_tenants_share_no_content(blobs, tmp_path):
     assert (await blobs.hold("b", content)).holders == 1
     await blobs.remove_unheld()
     assert [path.parts[-3] for path in tmp_path.glob("artifacts/tenant-*/*/*")] == ["tenant-a"]
+
+
+async def test_damage_of_the_same_size_is_never_read_to_its_end_and_an_upload_mends_it(blobs, tmp_path):
+    (store, blobs), content = blobs, Content.of(noise(MIB + 1))
+    await store.commit(Change([await blobs.hold("a", content)]))
+    artifact = ArtifactRow("a", "art_1", 1, "owner", content.sha256, content.size, 0, "", "")
+    [file] = tmp_path.glob("artifacts/tenant-*/*/*")
+    file.write_bytes(bytes(content.size))
+    pieces = blobs.read(artifact, 0, content.size)
+    assert len(await anext(pieces)) == MIB
+    with pytest.raises(errors.ArtifactLost):
+        await anext(pieces)
+    await blobs.hold("a", content)
+    assert b"".join([piece async for piece in blobs.read(artifact, 0, content.size)]) == content.source
 
 
 async def test_damage_is_noticed_and_an_upload_mends_a_loss(shelf, tmp_path):

@@ -11,6 +11,9 @@ PIECE_BYTES = 2**20
 class Backend(Protocol):
     """Every method raises OSError when it fails, and FileNotFoundError for a name that is not there."""
 
+    puts_again: bool
+    """Whether a put costs so little that it is repeated for known content, which mends unseen damage."""
+
     async def put(self, name: str, content: Content) -> None:
         """Durable on return. A name only ever gets one content, so two puts may overlap."""
 

@@ -10,6 +10,7 @@ import contextlib
 import importlib
 import secrets
 from collections.abc import AsyncGenerator, Iterator
+from hashlib import sha256
 from pathlib import Path
 from urllib.parse import quote
 
@@ -60,7 +61,8 @@ class Blobs:
         with reaching_store():
             while True:
                 blob = await self._claim(tenant, content)
-                if blob.state != "stored" or not await self._backend.has(_name(blob), blob.size):
+                is_due = blob.state != "stored" or self._backend.puts_again
+                if is_due or not await self._backend.has(_name(blob), blob.size):
                     await self._backend.put(_name(blob), content)
                 now = await self._store.get(BlobRow, tenant, content.sha256)
                 if now and now.generation == blob.generation and now.state in ("pending", "stored"):
@@ -92,15 +94,21 @@ class Blobs:
         await self._check_store()
         blob = await self._store.get(BlobRow, artifact.tenant, artifact.sha256)
         assert blob
+        digest = sha256() if (start, end) == (0, artifact.size) else None
         with reaching_store(), contextlib.suppress(FileNotFoundError):
             async with contextlib.aclosing(self._backend.read(_name(blob), start, end)) as pieces:
                 async for piece in pieces:
+                    if digest:
+                        await asyncio.to_thread(digest.update, piece)
+                        # Without its last piece, no client takes damaged content for whole.
+                        if start + len(piece) == end and digest.hexdigest() != artifact.sha256:
+                            break
                     start += len(piece)
                     yield piece
         if start < end:
             log.warning("artifact_lost", artifact_id=artifact.artifact_id, name=_name(blob))
             raise ArtifactLost(
-                f"The store no longer has the content of {artifact.artifact_id}."
+                f"The store has lost or damaged the content of {artifact.artifact_id}."
                 " Unless it was just deleted, uploading the same content again restores it."
             )
 

@@ -11,6 +11,8 @@ from waypost_broker.artifacts.spool import Content, Spool, read_range
 
 
 class Disk:
+    puts_again = True
+
     def __init__(self, root: Path, spool: Spool) -> None:
         """The spool is on the same file system, so that a file gets its name by a link."""
         self._root = root

@@ -1,11 +1,9 @@
 """Puts stored content back in its parts, for those who know nothing of the artifact store."""
 
-from hashlib import sha256
-
 from google.protobuf.message import Message
 
 from waypost._stored_parts import stored_parts
-from waypost.errors import ArtifactLost, MalformedInput, TooLarge
+from waypost.errors import MalformedInput, TooLarge
 from waypost.v1 import messages_pb2 as pb
 from waypost_broker import payloads
 from waypost_broker.artifacts import records
@@ -50,10 +48,7 @@ class Inliner:
         return reader.name if reader.name == task.agent_type else task.owner
 
     async def _read(self, artifact: ArtifactRow) -> bytes:
-        data = b"".join([piece async for piece in self._blobs.read(artifact, 0, artifact.size)])
-        if sha256(data).hexdigest() != artifact.sha256:
-            raise ArtifactLost(f"The stored content of {artifact.artifact_id} no longer has its hash.")
-        return data
+        return b"".join([piece async for piece in self._blobs.read(artifact, 0, artifact.size)])
 
     def _put_back(self, part: pb.Part, data: bytes) -> None:
         """An upload that is not what its sender says is passed on as a file."""

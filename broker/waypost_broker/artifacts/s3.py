@@ -24,6 +24,8 @@ _PUTS_OF_ONE_CONTENT = 2
 
 
 class S3:
+    puts_again = False
+
     def __init__(self, settings: Settings) -> None:
         given = ("endpoint", "region", "access_key_id", "secret_access_key")
         config: Any = {name: value for name in given if (value := getattr(settings, name))}
