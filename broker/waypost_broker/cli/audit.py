@@ -55,6 +55,11 @@ async def search(
     page = await link.collect(request, "records", limit)
     columns = ("task_id", "created_at", "caller", "receiver", "end_user", "state", "parent_task_id")
     out.listing(page, "records", columns)
+    if not page.records and not out.as_json:
+        if end_user and not end_user.startswith("user:"):
+            print_note(f"A person's name starts with user:. Try --end-user user:{end_user}.")
+        if receiver and not receiver.startswith("tool:"):
+            print_note(f"A tool's name starts with tool:. If this is one, try --receiver tool:{receiver}.")
     problems = [f"{record.task_id}: {problem}" for record in page.records for problem in record.problems]
     for problem in problems:
         print_note(problem)

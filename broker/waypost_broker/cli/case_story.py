@@ -11,6 +11,13 @@ from waypost_broker.cli.wording import counted
 _NOT_TOLD = ("progress", "artifact", "checkpoint", "custom", "node")
 _ENDINGS = ("completed", "failed", "canceled", "rejected")
 _PAUSES = {"input-required": "an answer", "auth-required": "an authorisation"}
+_EFFECTS = {
+    "open": "may be sent, and holds its key",
+    "asked": "has begun, and the tool has a question",
+    "done": "is done, and will not be sent again",
+    "unknown": "may or may not have taken effect",
+    "free": "no longer holds its key",
+}
 _SHOWN_CHARACTERS = 300
 
 
@@ -22,12 +29,17 @@ def print_story(case: Case) -> None:
         print_words(names[_task_of(record)], _task_of(record), record.receiver)
     print()
     runs = {_task_of(record) for record in openings if record.detail.get("flow_version")}
+    repeats = {
+        _task_of(record): first for record in case.records if (first := record.detail.get("repeat_of"))
+    }
     latest: dict[str, CaseRecord] = {}
     for record in case.records:
         if not (task_id := _task_of(record)):
             sentence = f"{record.actor} {_about_other(record, names)}"
         elif record.kind in _NOT_TOLD:
             continue
+        elif task_id in repeats and record.kind in ("completed", "failed"):
+            sentence = _end_of_repeat(record, names[task_id], names.get(repeats[task_id], repeats[task_id]))
         else:
             sentence = _about_task(record, latest.get(task_id), names, task_id in runs)
             latest[task_id] = record
@@ -81,6 +93,17 @@ def _about_task(record: CaseRecord, before: CaseRecord | None, names: dict[str, 
     return _joined(f"{actor} {deed}", facts)
 
 
+def _end_of_repeat(record: CaseRecord, name: str, first: str) -> str:
+    """Its actor only asked again, or ended the first call."""
+    deed = (
+        f"was given the result of {first}"
+        if record.kind == "completed"
+        else f"failed, as a repeat of {first}"
+    )
+    facts = [("reason", record.detail.get("reason")), ("output", _short(record.detail.get("output_hash")))]
+    return _joined(f"{name} {deed}", facts)
+
+
 def _about_other(record: CaseRecord, names: dict[str, str]) -> str:
     (kind, _, name), detail = record.subject.partition("/"), dict(record.detail)
     task = names.get(detail.pop("task_id", "") or name.partition("/")[0], "")
@@ -92,7 +115,8 @@ def _about_other(record: CaseRecord, names: dict[str, str]) -> str:
         facts = [("input", _short(detail.get("input_hash"))), ("delivered by", detail.get("delivered_by"))]
         return _joined(f"{verb} {name}", [("for", task), *facts])
     if kind == "task-effect" and "key_hash" in detail:
-        return _joined(f"left the effect of {task} {record.kind}", [("key", _short(detail["key_hash"]))])
+        deed = f"noted in the ledger that {task} {_EFFECTS.get(record.kind, record.kind)}"
+        return _joined(deed, [("key", _short(detail["key_hash"]))])
     if record.kind == "secret-fetched":
         secret = detail["target"].removeprefix("secret:")
         deed = f"fetched version {detail['version']} of the secret {secret}"
