@@ -12,11 +12,11 @@ _NOT_TOLD = ("progress", "artifact", "checkpoint", "custom", "node")
 _ENDINGS = ("completed", "failed", "canceled", "rejected")
 _PAUSES = {"input-required": "an answer", "auth-required": "an authorisation"}
 _EFFECTS = {
-    "open": "may be sent, and holds its key",
+    "open": "is open",
     "asked": "has begun, and the tool has a question",
     "done": "is done, and will not be sent again",
     "unknown": "may or may not have taken effect",
-    "free": "no longer holds its key",
+    "free": "no longer stands in the way of a new call",
 }
 _SHOWN_CHARACTERS = 300
 

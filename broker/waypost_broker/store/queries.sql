@@ -87,7 +87,7 @@ FROM events
 LEFT JOIN tasks ON tasks.tenant = events.tenant AND tasks.task_id = substr(subject, 13, 33)
 LEFT JOIN effects ON effects.tenant = events.tenant AND tool = tasks.agent_type AND effects.business_key = tasks.business_key
 WHERE writer = :writer AND position > :after AND position <= :through
-AND substr(subject, 1, 12) = 'task-effect/' AND kind <> 'free' AND NOT EXISTS (
+AND substr(subject, 1, 12) = 'task-effect/' AND kind IN ('open', 'asked', 'done', 'unknown') AND NOT EXISTS (
     SELECT 1 FROM events AS later WHERE later.tenant || '' = events.tenant
     AND later.subject > substr(events.subject, 1, 46) AND later.subject < substr(events.subject, 1, 45) || '0'
     AND (length(later.subject), later.subject) > (length(events.subject), events.subject) LIMIT 1 OFFSET 0
