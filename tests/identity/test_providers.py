@@ -89,7 +89,8 @@ async def test_groups_give_roles_and_grants_which_the_tokens_scopes_limit(team, 
     claims = claims_of(team.broker, team.seen[agent][0].token, agent)
     assert (claims["sub"], claims["scope"]) == ("user:corp:dana", "orders:read")
     assert reads(team.broker, token, task) == everywhere("OK")
-    crowded = idps.corp.token(groups=["support", *(f"group-number-{n}" for n in range(1200))])
+    many = ["support", *(f"group-number-{n}" for n in range(1200))]
+    crowded = idps.corp.token(groups=many, scope="orders:read")
     assert reads(team.broker, crowded, task) == everywhere("OK")
 
 
