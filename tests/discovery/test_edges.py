@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from tests.cli.test_commands import QuickShell
+from tests.cli.support import QuickShell
 from tests.conftest import running_broker
 from tests.discovery.support import INSPECT, SUMMARISE, TRANSLATE
 

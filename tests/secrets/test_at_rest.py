@@ -53,10 +53,11 @@ async def test_no_credential_is_in_the_database_or_the_log(new_broker):
     for value in (*stock.values, notice, "hunter2", master_key):
         for form in (value.encode(), base64.b64encode(value.encode())[:-4], value.encode().hex().encode()):
             assert form not in everything
+    # A fingerprint covers the scopes too, and an administrator has "*".
     guessable = [
         name
         for name, fields in requests.items()
-        if blake2b(name.encode() + encoded(name, **fields), digest_size=16).digest() in everything
+        if blake2b(f"{name}*".encode() + encoded(name, **fields), digest_size=16).digest() in everything
     ]
     assert guessable == ["CreateToken"]
     assert (broker.data_dir / "master.key").stat().st_mode & 0o777 == 0o600

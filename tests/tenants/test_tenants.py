@@ -7,7 +7,7 @@ from a2a.client import ClientConfig, ClientFactory
 from a2a.types import a2a_pb2 as a2a
 
 from tests.a2a.support import message, state
-from tests.cli.test_commands import QuickShell
+from tests.cli.support import QuickShell
 from tests.conftest import running_broker
 from tests.flows.support import node
 from tests.mcp.support import Upstream

@@ -8,7 +8,7 @@ from contextlib import closing
 import httpx
 import pytest
 
-from tests.cli.test_commands import QuickShell
+from tests.cli.support import QuickShell
 from tests.tasks.support import Stage, collect
 from tests.webhooks.support import ended, queued, settings, webhook_when
 from waypost import Webhook, errors
