@@ -34,6 +34,8 @@ class Server(_Section, frozen=True):
     port: _Port = 8080
     grpc_port: _Port = 50051
     workers: Annotated[int, Meta(ge=1, le=256)] = 1
+    hung_worker_seconds: _Seconds = 30
+    """How long one of those workers may leave its supervisor unanswered before it is killed and replaced."""
     dev: bool = False
     tls: Tls | None = None
     public_url: str = ""

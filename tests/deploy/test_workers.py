@@ -14,11 +14,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.conftest import running_broker
 from tests.forking import ForkedBroker
 from tests.tasks.support import Stage, done, until
+from tests.trust.wire import sql
 from waypost.v1 import agents_pb2, agents_pb2_grpc
 
 
-def workers(count):
-    return {"server": {"workers": count}}
+def workers(count, **settings):
+    return {"server": {"workers": count, **settings}}
 
 
 def logged(broker, event):
@@ -96,6 +97,23 @@ async def test_workers_count_as_one_broker_through_a_death_and_drain_together(po
         assert len(logged(broker, "stopping")) == 2
         assert not any(map(is_running, pids(broker)))
         assert [json.loads(line)["event"] for line in stdout.read_text().splitlines()] == ["ready"]
+
+
+async def test_a_hung_worker_is_replaced_and_an_outdated_broker_exits(postgres):
+    config = workers(2, hung_worker_seconds=2)
+    with running_broker(config=config, database_url=postgres.new_database()) as broker:
+        hung, healthy = pids(broker)
+        os.kill(hung, signal.SIGSTOP)
+        await until(lambda: len(pids(broker)) == 3)
+        assert [entry["pid"] for entry in logged(broker, "worker_hung")] == [hung]
+        assert (is_running(hung), is_running(healthy)) == (False, True)
+        await list_agents_on_new_connections(broker, 10)
+
+        sql(broker, "INSERT INTO migrations SELECT max(version) + 1 FROM migrations")
+        await until(lambda: broker._process.poll() is not None)
+        assert broker._process.poll() == 1
+        assert broker.log_path.read_text().count("Upgrade Waypost") == 1
+        assert not any(map(is_running, pids(broker)))
 
 
 async def test_workers_do_not_outlive_their_supervisor(postgres):

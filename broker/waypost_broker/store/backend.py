@@ -30,6 +30,10 @@ class OutcomeUnknown(Exception):
     """The batch may or may not have been committed."""
 
 
+class NewerFormat(Unavailable):
+    """A later release has migrated the database, so this one can never start on it."""
+
+
 class Backend(Protocol):
     """Every method raises Unavailable when the database cannot be reached."""
 
@@ -64,7 +68,7 @@ def migrations_after(stored_version: int) -> list[str]:
     """The scripts that bring a database up to date. Each records itself."""
     paths = migration_files()
     if stored_version > len(paths):
-        raise Unavailable(
+        raise NewerFormat(
             f"The database has storage format {stored_version}, and this Waypost reads up to {len(paths)}."
             " Upgrade Waypost."
         )

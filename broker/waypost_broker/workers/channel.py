@@ -6,8 +6,8 @@ import socket
 from collections.abc import AsyncIterator
 from typing import Any, Literal, Self
 
-Kind = Literal["ready", "failed", "scrape", "totals", "measure", "measured"]
-"""A worker says `ready` or `failed` once. `totals` answers its `scrape`, and `measured` a `measure`."""
+Kind = Literal["ready", "failed", "scrape", "totals", "measure", "measured", "ping", "pong"]
+"""A worker says `ready` or `failed` once. Each of the other pairs is a question and its answer."""
 
 
 class Channel:

@@ -1,4 +1,4 @@
-"""Starts the workers, replaces those that die, stops them, and adds up their metrics. It serves no calls."""
+"""Starts the workers, replaces those that die or hang, stops them, and adds up their metrics."""
 
 import asyncio
 import contextlib
@@ -18,6 +18,7 @@ from waypost.errors import Unavailable, WaypostError
 from waypost_broker.background import Background
 from waypost_broker.config import Config, Server
 from waypost_broker.logs import log
+from waypost_broker.store.backend import NewerFormat
 from waypost_broker.workers import totals
 from waypost_broker.workers.channel import Channel
 from waypost_broker.workers.worker import Ports, Worker, supervised
@@ -26,6 +27,7 @@ Serve = Callable[[Config, Worker], Coroutine[Any, Any, None]]
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _MEASURE_SECONDS = 2
+_PINGS_TO_MISS = 10
 _RETRY_SECONDS = 1
 _SPARE_STOP_SECONDS = 30
 
@@ -67,6 +69,7 @@ class _Child:
     end: socket.socket
     channel: Channel
     is_ready: bool = False
+    missed_pings: int = 0
     refusal: WaypostError | None = None
     reading: totals.Reading = field(default_factory=list)
     has_measured: asyncio.Event = field(default_factory=asyncio.Event)
@@ -152,21 +155,34 @@ class _Supervisor:
         child.has_measured.set()
         self._children.append(child)
         self._background.spawn(self._follow(child))
+        self._background.spawn(self._kill_if_hung(child))
         if self._is_stopping:
             os.kill(pid, signal.SIGTERM)
 
     async def _follow(self, child: _Child) -> None:
         async for kind, content in child.channel.messages():
+            child.missed_pings = 0
             if kind == "ready":
                 self._welcome(child, content)
             elif kind == "failed":
                 child.refusal = content
             elif kind == "scrape":
                 self._background.spawn(self._scrape(child, content))
-            else:
+            elif kind == "measured":
                 child.reading = content
                 child.has_measured.set()
         self._bury(child)
+
+    async def _kill_if_hung(self, child: _Child) -> None:
+        """It counts pings and not time, so that a pause of the whole machine is not held against a worker."""
+        while child in self._children:
+            if child.missed_pings == _PINGS_TO_MISS:
+                log.warning("worker_hung", pid=child.pid)
+                os.kill(child.pid, signal.SIGKILL)
+                return
+            child.missed_pings += 1
+            child.channel.send("ping")
+            await asyncio.sleep(self._config.server.hung_worker_seconds / _PINGS_TO_MISS)
 
     def _welcome(self, child: _Child, addresses: dict[str, str]) -> None:
         child.is_ready = True
@@ -188,7 +204,7 @@ class _Supervisor:
         self._changed.set()
         if self._is_stopping:
             return
-        if self._is_announced:
+        if self._is_announced and not isinstance(child.refusal, NewerFormat):
             cause = child.refusal.message if child.refusal else ""
             log.warning("worker_died", pid=child.pid, status=status, cause=cause)
             self._loop.call_later(0 if child.is_ready else _RETRY_SECONDS, self._open_vacancies, 1)

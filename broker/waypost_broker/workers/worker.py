@@ -46,7 +46,9 @@ class Worker:
 
     async def obey(self) -> None:
         async for kind, content in self._channel.messages():
-            if kind == "measure":
+            if kind == "ping":
+                self._channel.send("pong")
+            elif kind == "measure":
                 self.report_metrics()
             # The late answer to an earlier scrape could be lower than one that has been given since.
             elif content[0] == self._scrapes and self._totals and not self._totals.done():
