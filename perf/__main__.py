@@ -1,91 +1,96 @@
-"""Measures writes beside etcd, the gate, the MCP gateway, and flows beside DBOS, on loopback only."""
+"""Measures Waypost beside its peers, on loopback only, and adds the results to those in the output file."""
 
 import argparse
-import json
 import os
-from collections.abc import AsyncIterator, Callable
-from dataclasses import asdict
+import platform
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import uvloop
 
-from perf.broker import running_waypost
 from perf.flows import measure_flows
 from perf.gate import measure_gate
 from perf.gateway import measure_gateway
 from perf.idle import measure_idle
 from perf.nodes import measure_nodes
+from perf.options import QUICK, Options
 from perf.report import show
-from perf.writes import measure_writes
+from perf.results import LATEST, Results, add_to, merged
+from perf.tasks import measure_tasks
+from perf.unary import measure_unary
+from perf.writes import measure_latency, measure_writes
 
-_ON_FLOWS = {"flows": measure_flows, "nodes": measure_nodes, "idle": measure_idle}
-_BENCHMARKS = ["writes", "gate", "gateway", *_ON_FLOWS]
-
-
-async def measure(options: argparse.Namespace) -> dict[str, Any]:
-    results, ratios = {"options": {**vars(options), "output": None, "cores": os.cpu_count()}}, {}
-    async for part in _parts(options):
-        ratios |= part.pop("ratios", {})
-        results |= part
-    return {**results, "ratios": ratios}
-
-
-async def _parts(options: argparse.Namespace) -> AsyncIterator[dict[str, Any]]:
-    if {"writes", "gate"} & set(options.only):
-        async with running_waypost(options.store) as waypost:
-            if "writes" in options.only:
-                yield await measure_writes(waypost, options)
-            if "gate" in options.only:
-                gate = await measure_gate(waypost, options.gate_requests)
-                yield {
-                    "gate": {edge: asdict(time) for edge, time in gate.items()},
-                    "ratios": {
-                        "gate_vs_verify": gate["grpc, 64 in flight"].ratio,
-                        "idle_gate_vs_verify": gate["grpc, 1 in flight"].ratio,
-                    },
-                }
-    if "gateway" in options.only:
-        yield await measure_gateway(options)
-    for name, benchmark in _ON_FLOWS.items():
-        if name in options.only:
-            yield await benchmark(options)
+_BENCHMARKS = {
+    "writes": measure_writes,
+    "tasks": measure_tasks,
+    "flows": measure_flows,
+    "gate": measure_gate,
+    "unary": measure_unary,
+    "latency": measure_latency,
+    "gateway": measure_gateway,
+    "nodes": measure_nodes,
+    "idle": measure_idle,
+}
+_GROUPS = {
+    "targets": ["writes", "tasks", "flows", "gate", "unary"],
+    "default": [name for name in _BENCHMARKS if name != "soak"],
+    "all": list(_BENCHMARKS),
+}
+_OVERRIDES = ("rounds", "seconds", "in_flight", "stored", "soak_seconds", "dbos_workflows")
 
 
-def _at_least(least: int) -> Callable[[str], int]:
-    def count(text: str) -> int:
-        if int(text) < least:
-            raise argparse.ArgumentTypeError(f"must be at least {least}")
-        return int(text)
+async def measure(names: list[str], options: Options, output: Path) -> Results:
+    results: Results = {}
+    for name in names:
+        started, load_average = time.perf_counter(), os.getloadavg()[0]
+        part = await _BENCHMARKS[name](options)
+        took = time.perf_counter() - started
+        machine = {"cores": os.cpu_count(), "python": platform.python_version(), "load_before": load_average}
+        part["measured"] = {name: {**asdict(options), **machine, "took_seconds": took}}
+        add_to(output, part)
+        results = merged(results, part)
+        print(f"{name} took {took:.0f} s", file=sys.stderr)
+    return results
 
-    return count
+
+def _between(least: float, most: float, kind: type = int) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= (value := kind(text)) <= most:
+            raise argparse.ArgumentTypeError(f"must be from {least:,} to {most:,}")
+        return value
+
+    return number
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m perf", description=__doc__)
     add = parser.add_argument
-    add("--only", nargs="+", choices=_BENCHMARKS, default=_BENCHMARKS, help="the benchmarks to run")
-    add("--in-flight", type=_at_least(2), default=64)
-    add("--rounds", type=_at_least(1), default=5)
-    add("--output", type=Path, default=Path(__file__).parent / "results/latest.json")
-    add = parser.add_argument_group("writes, gate and gateway").add_argument
-    add("--store", choices=["postgres", "sqlite"], default="postgres")
-    add("--contexts", type=int, default=20_000)
-    add("--writes", type=int, default=30_000, help="in each round")
-    add("--gate-requests", type=int, default=3000, help="on each edge")
-    add("--tool-calls", type=_at_least(20), default=1000, help="in each round of each way to the tool")
-    add = parser.add_argument_group("flows, nodes and idle, which are always on PostgreSQL").add_argument
-    add("--runs", type=_at_least(2), default=2000, help="in each round of flows")
-    add("--dbos-workflows", choices=["sync", "async"], default="sync")
-    add("--dbos-pool", type=_at_least(4), default=40, help="connections, of all its processes together")
-    add("--nodes", type=_at_least(200), default=6400, help="in each round of each shape")
-    add("--waiting-runs", type=_at_least(2), default=10_000)
-    add("--idle-seconds", type=float, default=20, help="of each of the two measurements")
-    options = parser.parse_args()
-    results = uvloop.run(measure(options))
-    options.output.parent.mkdir(parents=True, exist_ok=True)
-    options.output.write_text(json.dumps(results, indent=2))
-    show(results)
+    add(
+        "--only",
+        nargs="+",
+        choices=[*_BENCHMARKS, *_GROUPS],
+        default=["default"],
+        metavar="NAME",
+        help=f"of {', '.join(_BENCHMARKS)}; `targets` is the first five, and `all` adds soak to the default",
+    )
+    add("--quick", action="store_true", help="tiny sizes, which only show that the benchmarks work")
+    add("--markdown", action="store_true", help="print the tables as Markdown")
+    add("--output", type=Path, help="perf/results/latest.json, or quick.json beside it")
+    add("--rounds", type=_between(1, 100), help=f"turns of each side ({Options.rounds})")
+    add("--seconds", type=_between(0.05, 120, float), help=f"of a turn ({Options.seconds})")
+    add("--in-flight", type=_between(2, 256), help=f"in a closed loop ({Options.in_flight})")
+    add("--stored", type=_between(1000, 10**8), help=f"in growth's large store ({Options.stored:,})")
+    add("--soak-seconds", type=_between(0.1, 86_400, float), help=f"({Options.soak_seconds})")
+    add("--dbos-workflows", choices=["sync", "async"], help=f"({Options.dbos_workflows})")
+    arguments = parser.parse_args()
+    given = {name: value for name in _OVERRIDES if (value := getattr(arguments, name)) is not None}
+    options = replace(QUICK if arguments.quick else Options(), **given)
+    names = list(dict.fromkeys(name for chosen in arguments.only for name in _GROUPS.get(chosen, [chosen])))
+    output = arguments.output or (LATEST.with_name("quick.json") if options.quick else LATEST)
+    show(uvloop.run(measure(names, options, output)), arguments.markdown)
 
 
 if __name__ == "__main__":

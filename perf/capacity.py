@@ -13,7 +13,7 @@ from typing import Any
 import uvloop
 
 from perf.flow_broker import FlowBroker, chain, running_flow_broker
-from perf.rounds import closed_loop
+from perf.load import closed_loop
 from perf.usage import cpu_seconds
 from perf.workload import SCHEMA_NAME, STEPS, document
 from scripts.postgres import Postgres

@@ -32,6 +32,8 @@ async def running_child(module: str, **settings: Any) -> AsyncIterator[Child]:
     """The module gets the settings as its first request, and answers once it is ready."""
     # These variables could point it at another server, or turn telemetry on.
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("WAYPOST_", "DBOS_", "OTEL_"))}
+    # The A2A SDK would otherwise open a span around each of its methods.
+    environment["OTEL_INSTRUMENTATION_A2A_SDK_ENABLED"] = "false"
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", module),
         stdin=asyncio.subprocess.PIPE,

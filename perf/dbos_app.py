@@ -1,7 +1,9 @@
 """A DBOS application with a 3-step workflow. It runs as a child, and calls its workflows itself."""
 
 import asyncio
+import itertools
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,10 +11,12 @@ import uvloop
 from dbos import DBOS
 
 from perf.child import answer, next_request
-from perf.rounds import closed_loop
+from perf.load import Pace, Timings, drive, turns
 from perf.workload import STEPS, document, step
 
 Document = dict[str, Any]
+
+_STEADY_THREADS = 64
 
 
 @DBOS.step()
@@ -44,14 +48,33 @@ def _check(number: int, result: Document) -> None:
         raise RuntimeError(f"DBOS gave {result!r} for document {number}")
 
 
-def _run_sync(number: int) -> float:
-    sent = time.perf_counter()
+def _run_sync(number: int) -> None:
     _check(number, sync_workflow(document(number, 0)))
-    return time.perf_counter() - sent
 
 
 async def _run_async(number: int) -> None:
     _check(number, await async_workflow(document(number, 0)))
+
+
+async def _drive_tasks(numbers: Iterator[int], pace: Pace) -> Timings:
+    return await drive(lambda: _run_async(next(numbers)), pace)
+
+
+async def _drive_threads(numbers: Iterator[int], pace: Pace) -> Timings:
+    loop, left, latencies = asyncio.get_running_loop(), turns(pace), []
+
+    def lane() -> None:
+        for _ in left:
+            sent = time.perf_counter()
+            _run_sync(next(numbers))
+            latencies.append(time.perf_counter() - sent)
+
+    with ThreadPoolExecutor(pace.in_flight or _STEADY_THREADS) as threads:
+        if pace.rate:
+            return await drive(lambda: loop.run_in_executor(threads, _run_sync, next(numbers)), pace)
+        # A thread goes straight on to its next run, without waiting for the event loop to get the GIL.
+        await asyncio.gather(*(loop.run_in_executor(threads, lane) for _ in range(pace.in_flight)))
+    return Timings(latencies)
 
 
 def _stored_numbers() -> list[int]:
@@ -83,11 +106,12 @@ def serve(url: str, executor_id: str, workflows: str, pool: int) -> None:
         while request := next_request():
             if "stored" in request:
                 answer(_stored_numbers())
-            elif workflows == "async":
-                answer(runner.run(closed_loop(_run_async, request["numbers"], request["in_flight"])))
+                continue
+            numbers, pace = itertools.count(request["first"], request["step"]), Pace(**request["pace"])
+            if workflows == "async":
+                answer(vars(runner.run(_drive_tasks(numbers, pace))))
             else:
-                with ThreadPoolExecutor(request["in_flight"]) as threads:
-                    answer(list(threads.map(_run_sync, request["numbers"])))
+                answer(vars(runner.run(_drive_threads(numbers, pace))))
     DBOS.destroy()
 
 

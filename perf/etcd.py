@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import shutil
 import subprocess
 import tempfile
@@ -11,31 +10,31 @@ from typing import Any
 
 import grpc
 
-from perf.workload import document
+from perf.documents import Document, encode
 from scripts.postgres import free_port
-
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class Etcd:
-    name = "etcd"
-
     def __init__(self, channel: grpc.aio.Channel, pid: int) -> None:
-        self.pids = [pid]
+        self.pids = {"engine": [pid]}
         stubs: Any = grpc.protos_and_services("perf/etcd.proto")
         self._pb, self._kv = stubs[0], stubs[1].KVStub(channel)
 
-    async def write(self, number: int, version: int) -> None:
-        key, value = b"loan/%08d" % number, _encode(document(number, version)).encode()
+    async def create(self, data: Document) -> str:
+        await self.replace(name := f"loan/{data['applicant_id']}", 0, data)
+        return name
+
+    async def replace(self, name: str, version: int, data: Document) -> None:
+        key, value = name.encode(), encode(data)
         swap = self._pb.Swap()
         swap.checks.add(key=key, version=version)
         swap.on_success.add(put=self._pb.Put(key=key, value=value))
         if not (await self._kv.Txn(swap)).succeeded:
             raise RuntimeError(f"etcd refused version {version} of {key!r}")
 
-    async def stored_versions(self) -> list[int]:
+    async def stored_versions(self) -> dict[str, int]:
         found = await self._kv.Range(self._pb.KeySpan(first=b"loan/", end=b"loan0", keys_only=True))
-        return [entry.version for entry in found.entries]
+        return {entry.key.decode(): entry.version for entry in found.entries}
 
 
 @contextlib.asynccontextmanager

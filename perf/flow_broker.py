@@ -1,24 +1,19 @@
-"""Waypost under test with flows: a default broker on PostgreSQL, a signing caller and a signing worker."""
+"""Waypost under test with flows: their shapes, and runs whose nodes a signing worker does."""
 
 import contextlib
 import itertools
-import tempfile
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import asyncpg
-
 import waypost
-from perf.child import running_child
-from perf.rounds import closed_loop
-from perf.workload import SCHEMA, SCHEMA_NAME, document
+from perf.broker import Waypost, running_waypost
+from perf.load import closed_loop
+from perf.rounds import Side, spread
+from perf.workload import SCHEMA_NAME, document
 from scripts.postgres import Postgres
-from waypost.testing import Broker
 
 _WORKER = "clerk"
-_WORKER_CONCURRENCY = 256
 
 
 @dataclass(frozen=True)
@@ -46,16 +41,20 @@ def fan_out(width: int) -> Shape:
 class Runs:
     """The runs of one flow."""
 
-    def __init__(self, shape: Shape, client: waypost.Client, pids: dict[str, list[int]]) -> None:
+    def __init__(self, shape: Shape, system: Waypost) -> None:
         self.shape = shape
-        self.pids = pids
+        self.side = Side.of(system.pids, self.run_one)
         self.ids: dict[int, str] = {}
-        self._client = client
+        self._client = system.client
+        self._numbers = itertools.count()
 
-    async def run(self, count: int, in_flight: int) -> list[float]:
-        return await closed_loop(self._run_one, range(len(self.ids), len(self.ids) + count), in_flight)
+    async def run_one(self) -> None:
+        number = next(self._numbers)
+        run = await self._client.run_flow(self.shape.flow_id, document(number, 0))
+        self._check_result(number, run)
+        self.ids[number] = run.run_id
 
-    async def check_read_back(self, reader: waypost.Client) -> None:
+    async def check_read_back(self, reader: waypost.Client, count: int) -> None:
         async def check(number: int) -> None:
             run = await reader.get_run(self.ids[number])
             self._check_result(number, run)
@@ -63,12 +62,7 @@ class Runs:
             if {entry.node_id: entry.output for entry in run.node_trace} != expected:
                 raise RuntimeError(f"run {run.run_id} does not hold the output of every node")
 
-        await closed_loop(check, self.ids, 16)
-
-    async def _run_one(self, number: int) -> None:
-        run = await self._client.run_flow(self.shape.flow_id, document(number, 0))
-        self._check_result(number, run)
-        self.ids[number] = run.run_id
+        await closed_loop(check, spread(list(self.ids), count), 16)
 
     def _check_result(self, number: int, run: waypost.Run) -> None:
         if (run.state, run.result) != ("completed", document(number, max(self.shape.versions.values()))):
@@ -76,10 +70,10 @@ class Runs:
 
 
 class FlowBroker:
-    def __init__(self, postgres: Postgres, broker: Broker, client: waypost.Client, worker_pid: int) -> None:
-        self.broker = broker
-        self.client = client
-        self.pids = {"engine": [broker.pid], "database": [postgres.pid], "worker": [worker_pid]}
+    def __init__(self, system: Waypost) -> None:
+        self.system = system
+        self.broker, self.client, self.pids = system.broker, system.client, system.pids
+        self.query = system.query
         self._flows: list[Runs] = []
 
     async def publish(self, shape: Shape) -> Runs:
@@ -93,48 +87,25 @@ class FlowBroker:
         }
         async with self.broker.client() as admin:
             await admin.publish_flow(definition)
-        self._flows.append(Runs(shape, self.client, self.pids))
+        self._flows.append(Runs(shape, self.system))
         return self._flows[-1]
 
-    async def query(self, sql: str) -> list[tuple[Any, ...]]:
-        connection = await asyncpg.connect(self.broker.database_url)
-        try:
-            return [tuple(row) for row in await connection.fetch(sql)]
-        finally:
-            await connection.close()
-
-    async def check_stored(self) -> None:
-        """Kills the broker, so that what a new one reads can only come from the database."""
-        self.broker.kill()
+    async def check_stored(self, read_back: int, other_tasks: int = 0) -> None:
         # A run is a task too, and so is each node that has an agent.
         tasks = sum(
             len(runs.ids) * (1 + sum("agent_type" in node for node in runs.shape.nodes))
             for runs in self._flows
         )
-        stored = await self.query("SELECT state, count(*) FROM tasks GROUP BY state")
-        if stored != [("completed", tasks)]:
-            raise RuntimeError(f"waypost holds {stored} in place of {tasks} completed tasks")
-        self.broker.start()
+        await self.system.check_completed_after_crash(tasks + other_tasks)
         async with self.broker.client() as reader:
             for runs in self._flows:
-                await runs.check_read_back(reader)
+                await runs.check_read_back(reader, read_back)
 
 
 @contextlib.asynccontextmanager
 async def running_flow_broker(postgres: Postgres) -> AsyncIterator[FlowBroker]:
-    async with contextlib.AsyncExitStack() as stack:
-        broker = stack.enter_context(Broker(database_url=postgres.new_database()))
-        client = await stack.enter_async_context(broker.client(key=broker.enrol("caller")))
-        await client.register_schema(SCHEMA)
-        key_file = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="waypost-")), "worker.pem")
-        broker.enrol(_WORKER, supported_schemas=[SCHEMA_NAME], output_schema=SCHEMA_NAME).save(key_file)
-        worker = await stack.enter_async_context(
-            running_child(
-                "perf.worker",
-                agent_type=_WORKER,
-                address=broker.address,
-                key=str(key_file),
-                concurrency=_WORKER_CONCURRENCY,
-            )
-        )
-        yield FlowBroker(postgres, broker, client, worker.pid)
+    async with (
+        running_waypost(postgres) as system,
+        system.worker(_WORKER, supported_schemas=[SCHEMA_NAME], output_schema=SCHEMA_NAME),
+    ):
+        yield FlowBroker(system)

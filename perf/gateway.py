@@ -1,11 +1,8 @@
 """One MCP server's tool, called directly and through the gateway, in turns."""
 
-import argparse
 import contextlib
 import itertools
-import statistics
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any
 
 import httpx2
@@ -14,49 +11,41 @@ from mcp.client.streamable_http import streamable_http_client
 
 from perf.broker import running_waypost
 from perf.child import running_child
-from perf.rounds import RunRound, closed_loop, summary, time_round
+from perf.load import Operation, Pace
+from perf.options import Options
+from perf.rounds import Side, rates, ratio, take_turns
+from scripts.postgres import Postgres
 
 _DIRECT = "direct, MCP client"
 _Call = Callable[[int], Awaitable[Any]]
 
 
-@dataclass
-class _Way:
-    pids: dict[str, list[int]]
-    call: _Call
+def _checked(call: _Call) -> Operation:
+    numbers = itertools.count()
 
-    async def run(self, count: int, in_flight: int) -> list[float]:
-        return await closed_loop(self._checked, range(count), in_flight)
-
-    async def _checked(self, number: int) -> None:
-        if (output := await self.call(number)) != {"result": number + 1}:
+    async def operation() -> None:
+        if (output := await call(number := next(numbers))) != {"result": number + 1}:
             raise RuntimeError(f"the tool answered {output} to {number}")
 
+    return operation
 
-async def measure_gateway(options: argparse.Namespace) -> dict[str, Any]:
+
+async def measure_gateway(options: Options) -> dict[str, Any]:
     async with contextlib.AsyncExitStack() as stack:
-        ways = await _ways(stack, options.store)
-        loaded: dict[str, list[RunRound]] = {name: [] for name in ways}
-        alone: dict[str, list[RunRound]] = {name: [] for name in ways}
-        for way in ways.values():
-            await time_round(way, options.tool_calls // 5, options.in_flight)
-        for _ in range(options.rounds):
-            for name, way in ways.items():
-                loaded[name].append(await time_round(way, options.tool_calls, options.in_flight))
-                alone[name].append(await time_round(way, options.tool_calls // 5, 1))
-    rows = {name: summary(rounds) for name, rounds in loaded.items()}
+        ways = await _ways(stack)
+        rows = await rates(ways, options, 0.5)
+        one = Pace(options.seconds / 4, in_flight=1)
+        alone = await take_turns({name: (way, one) for name, way in ways.items()}, options)
     for name, row in rows.items():
-        row["alone_p50_ms"] = statistics.median(result.p50_ms for result in alone[name])
-        row["alone_p99_ms"] = statistics.median(result.p99_ms for result in alone[name])
-        row["added_ms"] = row["alone_p50_ms"] - rows[_DIRECT]["alone_p50_ms"]
-    ratio = rows["/mcp, read-only"]["per_second"] / rows[_DIRECT]["per_second"]
-    return {"gateway": rows, "ratios": {"gateway_vs_direct": ratio}}
+        row["alone_p50_ms"], row["alone_p99_ms"] = alone[name]["p50_ms"], alone[name]["p99_ms"]
+        row["added_ms"] = alone[name]["p50_ms"] - alone[_DIRECT]["p50_ms"]
+    return {"gateway": rows, "ratios": {"gateway_vs_direct": ratio(rows, "/mcp, read-only", _DIRECT)}}
 
 
-async def _ways(stack: contextlib.AsyncExitStack, store: str) -> dict[str, _Way]:
+async def _ways(stack: contextlib.AsyncExitStack) -> dict[str, Side]:
     server = await stack.enter_async_context(running_child("perf.mcp_server"))
     url = await server.ask()
-    waypost = await stack.enter_async_context(running_waypost(store))
+    waypost = await stack.enter_async_context(running_waypost(stack.enter_context(Postgres())))
     admin = await stack.enter_async_context(waypost.broker.client())
     await admin.register_tool_server("bench", url)
     await admin.register_agent("writer", grants=["tool:bench__*"])
@@ -91,5 +80,5 @@ async def _ways(stack: contextlib.AsyncExitStack, store: str) -> dict[str, _Way]
         "SDK, read-only": over_sdk("bench__look_up"),
         "SDK, business key": over_sdk("bench__book", keyed=True),
     }
-    pids = {"engine": waypost.pids[:1], "database": waypost.pids[1:], "worker": [server.pid]}
-    return {name: _Way(pids, call) for name, call in calls.items()}
+    pids = waypost.pids | {"worker": [server.pid]}
+    return {name: Side.of(pids, _checked(call)) for name, call in calls.items()}

@@ -1,13 +1,14 @@
 """What a broker and its database use while nothing happens: with no runs, and with many that wait."""
 
-import argparse
 import asyncio
 import time
 from dataclasses import replace
 from typing import Any
 
 from perf.flow_broker import FlowBroker, chain, running_flow_broker
-from perf.rounds import LONGEST_ROUND_SECONDS, closed_loop
+from perf.load import closed_loop
+from perf.options import Options
+from perf.rounds import LONGEST_ROUND_SECONDS
 from perf.usage import cpu_seconds, resident_megabytes
 from perf.workload import SCHEMA_NAME, document
 from scripts.postgres import Postgres
@@ -15,13 +16,13 @@ from scripts.postgres import Postgres
 _ABSENT = "absent"
 
 
-async def measure_idle(options: argparse.Namespace) -> dict[str, Any]:
+async def measure_idle(options: Options) -> dict[str, Any]:
     with Postgres() as postgres:
         async with running_flow_broker(postgres) as waypost:
-            empty = await _watch(waypost, options.idle_seconds)
+            empty = await _watch(waypost, options.seconds * 2.5)
             async with asyncio.timeout(LONGEST_ROUND_SECONDS):
                 await _start_waiting_runs(waypost, options.waiting_runs, options.in_flight)
-            waiting = await _watch(waypost, options.idle_seconds)
+            waiting = await _watch(waypost, options.seconds * 2.5)
             await _check_waiting(waypost, options.waiting_runs)
     return {"idle": {"no runs": empty, "waiting runs": waiting}}
 

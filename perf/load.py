@@ -1,75 +1,78 @@
-"""Closed-loop load on a store of versioned documents, the same for Waypost and its peer."""
+"""Load in a closed loop, for rates, and on a fixed schedule, for latency."""
 
 import asyncio
-import statistics
+import itertools
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 
-from perf.usage import cpu_seconds
+Operation = Callable[[], Awaitable[object]]
+"""One piece of work. A wrong result raises."""
 
-
-class Target(Protocol):
-    name: str
-    pids: list[int]
-    """The servers' processes. Their children count too."""
-
-    async def write(self, number: int, version: int) -> None:
-        """Store the version after `version`, or raise. Version 0 creates the document."""
-
-    async def stored_versions(self) -> list[int]:
-        """Each document's version, as read back from the server."""
+_MOST_OPEN = 256
+# uvloop rounds a shorter sleep down to none, and the loop would spin.
+_TICK_SECONDS = 0.001
 
 
 @dataclass(frozen=True)
-class Round:
-    per_second: float
-    p50_ms: float
-    p99_ms: float
-    server_cpu_us: float
-    client_cpu_us: float
+class Pace:
+    """With a `rate`, operations start on schedule whether or not the earlier ones have ended."""
+
+    seconds: float
+    in_flight: int = 0
+    rate: float = 0
 
 
-class Load:
-    def __init__(self, target: Target, documents: int, in_flight: int) -> None:
-        self.target = target
-        self._versions = [0] * documents
-        self._in_flight = in_flight
-        self._next = 0
-
-    async def run(self, writes: int) -> Round:
-        """Documents are written in turn, so no two writes in flight are on the same one."""
-        end, latencies = self._next + writes, []
-
-        async def lane() -> None:
-            while self._next < end:
-                number = self._next % len(self._versions)
-                self._next += 1
-                sent = time.perf_counter()
-                await self.target.write(number, self._versions[number])
-                latencies.append(time.perf_counter() - sent)
-                self._versions[number] += 1
-
-        server_cpu, client_cpu, started = self._server_cpu(), time.process_time(), time.perf_counter()
-        await _together(lane, self._in_flight)
-        seconds = time.perf_counter() - started
-        percentiles = statistics.quantiles(latencies, n=100)
-        return Round(
-            per_second=writes / seconds,
-            p50_ms=percentiles[49] * 1e3,
-            p99_ms=percentiles[98] * 1e3,
-            server_cpu_us=(self._server_cpu() - server_cpu) / writes * 1e6,
-            client_cpu_us=(time.process_time() - client_cpu) / writes * 1e6,
-        )
-
-    async def check_stored(self) -> None:
-        if await self.target.stored_versions() != self._versions:
-            raise RuntimeError(f"{self.target.name} does not hold the writes that it acknowledged")
-
-    def _server_cpu(self) -> float:
-        return cpu_seconds(self.target.pids)
+@dataclass
+class Timings:
+    latencies: list[float] = field(default_factory=list)
+    delays: list[float] = field(default_factory=list)
+    """How long after its scheduled time the generator came to each operation. Its latency includes that."""
 
 
-async def _together(work: Callable[[], Awaitable[None]], count: int) -> None:
-    await asyncio.gather(*(work() for _ in range(count)))
+async def drive(operation: Operation, pace: Pace) -> Timings:
+    if pace.rate:
+        return await _open_loop(operation, pace)
+    return Timings(await closed_loop(lambda _: operation(), turns(pace), pace.in_flight))
+
+
+def turns(pace: Pace) -> Iterator[int]:
+    """Numbers until the time is up, and at least one for each lane. Threads may share it."""
+    end = time.perf_counter() + pace.seconds
+    return itertools.takewhile(lambda n: n < pace.in_flight or time.perf_counter() < end, itertools.count())
+
+
+async def closed_loop(
+    work: Callable[[int], Awaitable[object]], numbers: Iterable[int], in_flight: int
+) -> list[float]:
+    """The seconds that the work took on each number."""
+    left, latencies = iter(numbers), []
+
+    async def lane() -> None:
+        for number in left:
+            sent = time.perf_counter()
+            await work(number)
+            latencies.append(time.perf_counter() - sent)
+
+    async with asyncio.TaskGroup() as lanes:
+        for _ in range(in_flight):
+            lanes.create_task(lane())
+    return latencies
+
+
+async def _open_loop(operation: Operation, pace: Pace) -> Timings:
+    timings, room, started = Timings(), asyncio.Semaphore(_MOST_OPEN), time.perf_counter()
+
+    async def send(due: float) -> None:
+        timings.delays.append(time.perf_counter() - due)
+        async with room:
+            await operation()
+        timings.latencies.append(time.perf_counter() - due)
+
+    async with asyncio.TaskGroup() as sent:
+        for number in range(1, max(round(pace.seconds * pace.rate), 1) + 1):
+            due = started + number / pace.rate
+            while (early := due - time.perf_counter()) > 0:
+                await asyncio.sleep(max(early, _TICK_SECONDS))
+            sent.create_task(send(due))
+    return timings

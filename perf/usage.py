@@ -1,21 +1,25 @@
 """What processes have used, from /proc. Linux only."""
 
+import contextlib
 import os
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
 
 def cpu_seconds(pids: Iterable[int]) -> float:
     """Of the processes and their children, living or not."""
-    ticks, wanted = 0, set(pids)
+    seconds, ticks, wanted = 0.0, 0, set(pids)
+    if not wanted:
+        return 0
     for file in Path("/proc").glob("[0-9]*/stat"):
-        try:
+        with contextlib.suppress(OSError):
             _, parent, *fields = file.read_text().rpartition(")")[2].split()
-        except OSError:
-            continue
-        if wanted & {int(file.parent.name), int(parent)}:
-            ticks += sum(map(int, fields[9:13]))
-    return ticks / os.sysconf("SC_CLK_TCK")
+            if wanted & {pid := int(file.parent.name), int(parent)}:
+                # The clock that clock_getcpuclockid(3) gives. /proc counts in steps of 10 ms.
+                seconds += time.clock_gettime(~pid << 3 | 2)
+                ticks += sum(map(int, fields[11:13]))
+    return seconds + ticks / os.sysconf("SC_CLK_TCK")
 
 
 def resident_megabytes(pid: int) -> float:

@@ -1,4 +1,4 @@
-"""The SDK worker that does every node of the benchmarks' flows. It runs as a child."""
+"""The SDK agents that do the benchmarks' tasks. Each runs as a child."""
 
 import asyncio
 from typing import Any
@@ -9,14 +9,32 @@ import waypost
 from perf.child import answer, next_request
 from perf.workload import step
 
+_CHUNKS_IN_FLIGHT = 50
+
+
+async def clerk(task: waypost.Task) -> dict[str, Any]:
+    return step(task.input)
+
+
+async def author(task: waypost.Task) -> None:
+    await task.artifact("result", step(task.input))
+
+
+async def narrator(task: waypost.Task) -> None:
+    """Streams one artifact in as many chunks as it is asked for."""
+    count = task.input["chunks"]
+    for first in range(0, count, _CHUNKS_IN_FLIGHT):
+        await asyncio.gather(
+            *(
+                task.artifact("story", f"word {number} ", append=number > 0, last_chunk=number == count - 1)
+                for number in range(first, min(first + _CHUNKS_IN_FLIGHT, count))
+            )
+        )
+
 
 async def serve(agent_type: str, **options: Any) -> None:
     agent = waypost.Agent(agent_type, **options)
-
-    @agent.handler
-    async def work(task: waypost.Task) -> dict[str, Any]:
-        return step(task.input)
-
+    agent.handler({"clerk": clerk, "author": author, "narrator": narrator}[agent_type])
     async with agent:
         answer("ready")
         await asyncio.to_thread(next_request)
