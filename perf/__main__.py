@@ -11,14 +11,19 @@ from pathlib import Path
 
 import uvloop
 
+from perf.fanout import measure_fanout
 from perf.flows import measure_flows
+from perf.footprint import measure_footprint
 from perf.gate import measure_gate
 from perf.gateway import measure_gateway
+from perf.growth import measure_growth
 from perf.idle import measure_idle
 from perf.nodes import measure_nodes
 from perf.options import QUICK, Options
 from perf.report import show
 from perf.results import LATEST, Results, add_to, merged
+from perf.sizes import measure_documents, measure_streams
+from perf.soak import measure_soak
 from perf.tasks import measure_tasks
 from perf.unary import measure_unary
 from perf.writes import measure_latency, measure_writes
@@ -33,6 +38,12 @@ _BENCHMARKS = {
     "gateway": measure_gateway,
     "nodes": measure_nodes,
     "idle": measure_idle,
+    "fanout": measure_fanout,
+    "documents": measure_documents,
+    "streams": measure_streams,
+    "footprint": measure_footprint,
+    "growth": measure_growth,
+    "soak": measure_soak,
 }
 _GROUPS = {
     "targets": ["writes", "tasks", "flows", "gate", "unary"],
@@ -82,7 +93,7 @@ def main() -> None:
     add("--rounds", type=_between(1, 100), help=f"turns of each side ({Options.rounds})")
     add("--seconds", type=_between(0.05, 120, float), help=f"of a turn ({Options.seconds})")
     add("--in-flight", type=_between(2, 256), help=f"in a closed loop ({Options.in_flight})")
-    add("--stored", type=_between(1000, 10**8), help=f"in growth's large store ({Options.stored:,})")
+    add("--stored", type=_between(QUICK.stored, 10**7), help=f"in growth's large store ({Options.stored:,})")
     add("--soak-seconds", type=_between(0.1, 86_400, float), help=f"({Options.soak_seconds})")
     add("--dbos-workflows", choices=["sync", "async"], help=f"({Options.dbos_workflows})")
     arguments = parser.parse_args()

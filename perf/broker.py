@@ -20,10 +20,10 @@ from waypost.testing import Broker
 _WORKER_CONCURRENCY = 256
 
 
-async def query(url: str, sql: str) -> list[tuple[Any, ...]]:
+async def query(url: str, sql: str, *arguments: Any) -> list[tuple[Any, ...]]:
     connection = await asyncpg.connect(url)
     try:
-        return [tuple(row) for row in await connection.fetch(sql)]
+        return [tuple(row) for row in await connection.fetch(sql, *arguments)]
     finally:
         await connection.close()
 
@@ -35,9 +35,9 @@ class Waypost:
         self.client = client
         self.pids = pids
 
-    async def query(self, sql: str) -> list[tuple[Any, ...]]:
+    async def query(self, sql: str, *arguments: Any) -> list[tuple[Any, ...]]:
         assert self.broker.database_url
-        return await query(self.broker.database_url, sql)
+        return await query(self.broker.database_url, sql, *arguments)
 
     async def replace(self, context_id: str, version: int, data: Document) -> None:
         await self.client.replace_context(context_id, data, version=version)
@@ -51,7 +51,8 @@ class Waypost:
     async def check_documents(self, documents: Documents, read_back: int) -> None:
         """Every version, and the content of a sample."""
         if self.broker.database_url:
-            stored = dict(await self.query("SELECT context_id, version FROM contexts"))
+            sql = "SELECT context_id, version FROM contexts WHERE context_id = ANY($1)"
+            stored = dict(await self.query(sql, list(documents.versions)))
         else:
             stored = {context.context_id: context.version async for context in self.client.list_contexts()}
         documents.check("waypost", stored)
@@ -66,10 +67,13 @@ class Waypost:
     async def check_completed_after_crash(self, tasks: int) -> None:
         """Leaves a new broker running, so that what is read next can only come from the database."""
         self.broker.kill()
+        await self.check_completed(tasks)
+        self.start_again()
+
+    async def check_completed(self, tasks: int) -> None:
         stored = await self.query("SELECT state, count(*) FROM tasks GROUP BY state")
         if stored != [("completed", tasks)]:
             raise RuntimeError(f"waypost holds {stored} in place of {tasks} completed tasks")
-        self.start_again()
 
     def start_again(self) -> None:
         self.broker.restart()

@@ -70,9 +70,10 @@ async def _open_loop(operation: Operation, pace: Pace) -> Timings:
         timings.latencies.append(time.perf_counter() - due)
 
     async with asyncio.TaskGroup() as sent:
-        for number in range(1, max(round(pace.seconds * pace.rate), 1) + 1):
+        for number in range(max(round(pace.seconds * pace.rate), 1)):
             due = started + number / pace.rate
             while (early := due - time.perf_counter()) > 0:
                 await asyncio.sleep(max(early, _TICK_SECONDS))
             sent.create_task(send(due))
+        await asyncio.sleep(started + pace.seconds - time.perf_counter())
     return timings

@@ -35,7 +35,7 @@ QUICK = Options(
     waiting_runs=20,
     watchers=20,
     watches=100,
-    stored=1000,
+    stored=4000,
     stream_events=100,
     soak_seconds=0.4,
 )

@@ -50,7 +50,7 @@ _TABLES = {
     "unary": ("Writes by edge", _RATES),
     "unary_steady": ("Unary calls, steady", _STEADY),
     "latency": ("Write latency", _STEADY),
-    "fanout": ("Until every watcher has it", _STEADY | {"Broker KB a watch": "kb_per_watch"}),
+    "fanout": ("Deliveries to watchers", _STEADY | {"Broker KB a watch": "kb_per_watch"}),
     "growth": ("Growth", _RATE | _SERVER | {"Database MB": "database_mb"}),
     "documents": ("Document size", {"Writes a second": "per_second"} | _COST | {"µs a KB": "cpu_us_per_kb"}),
     "streams": ("One event of a stream", {"Events a second": "per_second"} | _COST),

@@ -63,7 +63,7 @@ async def take_turns(cases: Mapping[str, tuple[Side, Pace]], options: Options) -
     return {name: _judged(summary(rounds[name]), pace) for name, (_, pace) in cases.items()}
 
 
-async def time_round(side: Side, pace: Pace) -> Row:
+async def time_round(side: Side, pace: Pace, settle: bool = True) -> Row:
     """CPU is for one operation. The server's is the engine's and the database's."""
     # Or the generator would pause to look through all that it has gathered so far.
     gc.freeze()
@@ -73,7 +73,8 @@ async def time_round(side: Side, pace: Pace) -> Row:
     async with asyncio.timeout(LONGEST_ROUND_SECONDS):
         timings = await side.run(pace)
     seconds, client_cpu = time.perf_counter() - started, time.process_time() - client_cpu
-    await _settle(pids["engine"] + pids["database"], pace.seconds / 2)
+    if settle:
+        await _settle(pids["engine"] + pids["database"], pace.seconds / 2)
     count = len(timings.latencies)
     used = {f"{part}_cpu_us": (cpu_seconds(pids[part]) - before[part]) / count * 1e6 for part in _PARTS}
     return {

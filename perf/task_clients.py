@@ -2,6 +2,7 @@
 
 import itertools
 import uuid
+from collections.abc import Sequence
 
 import grpc
 from a2a.helpers import get_data_parts, new_data_part
@@ -38,6 +39,13 @@ async def check_read_back(reader: waypost.Client, ids: dict[int, str], count: in
             raise RuntimeError(f"{ids[number]} has the events {steps}")
 
     await closed_loop(check, spread(list(ids), count), 16)
+
+
+async def check_copies(reader: waypost.Client, task_ids: Sequence[str]) -> None:
+    """Each must read as the first task does."""
+    await closed_loop(
+        lambda place: check_read_back(reader, {0: task_ids[place]}, 1), range(len(task_ids)), 16
+    )
 
 
 def _check(number: int, task: waypost.TaskInfo) -> None:

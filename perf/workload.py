@@ -1,5 +1,7 @@
 """The document that every benchmark writes, its schema, and the work that flows do on it."""
 
+import random
+from collections.abc import Callable
 from typing import Any
 
 STEPS = 3
@@ -37,6 +39,14 @@ def document(number: int, version: int) -> dict[str, Any]:
         "flags": ["first_loan", "salaried"],
         "notes": _NOTES,
     }
+
+
+def sized_documents(size: int) -> Callable[[int, int], dict[str, Any]]:
+    """Like `document`, filled to `size` bytes with 50-byte items, each of which is validated and scanned."""
+    words, chance = _NOTES.split(), random.Random(size)
+    # Shuffled, or the database would compress it to almost nothing.
+    flags = [" ".join(chance.choices(words, k=20))[:47] for _ in range((size - 600) // 50)]
+    return lambda number, version: document(number, version) | {"flags": ["first_loan", "salaried", *flags]}
 
 
 def step(given: dict[str, Any]) -> dict[str, Any]:
