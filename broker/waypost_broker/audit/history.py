@@ -32,7 +32,7 @@ class Detail(msgspec.Struct, gc=False):
     tokens: int = 0
 
 
-_read_detail = msgspec.json.Decoder(Detail).decode
+read_detail = msgspec.json.Decoder(Detail).decode
 
 
 def erasure_subject(task_id: str) -> str:
@@ -58,7 +58,7 @@ class History:
 
     def _add(self, event: Event) -> None:
         try:
-            self.last = detail = _read_detail(event.detail)
+            self.last = detail = read_detail(event.detail)
         except msgspec.DecodeError:
             # The check of the chain reports it.
             detail = Detail()

@@ -1,7 +1,7 @@
 """Erases the content of tasks that ended long ago. The log keeps the hashes, and a record of each erasure."""
 
-import asyncio
 import contextlib
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -9,9 +9,9 @@ from waypost.v1.approvals_pb2 import Approval
 from waypost.v1.errors_pb2 import Error
 from waypost_broker import clock, metrics, payloads
 from waypost_broker.artifacts import records
-from waypost_broker.audit.cases import approvals_of
 from waypost_broker.audit.history import EVENTS_AT_ONCE, erasure_subject
 from waypost_broker.gate.call import BROKER
+from waypost_broker.store import sets
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import (
     ApprovalRow,
@@ -22,18 +22,21 @@ from waypost_broker.store.rows import (
     Event,
     TaskRow,
 )
+from waypost_broker.store.sets import Name
 from waypost_broker.store.store import Store
+from waypost_broker.tasks import machine
 from waypost_broker.tasks.lineage import MAX_DEPTH
 from waypost_broker.tasks.machine import TERMINAL
 from waypost_broker.tools import effects
-from waypost_broker.webhooks import changes as webhooks
 
 RECORDED, DONE, DOOMED = 1, 2, 3
 """Values of a task's `erased`. In case of a crash, the first lasts until its payloads are gone, and the last
 until its rows are."""
 
-_TASKS_AT_ONCE = 32
+_TASKS_AT_ONCE = 128
 _BYTES_AT_ONCE = 2**25
+
+Tasks = dict[Name, TaskRow]
 
 
 class Retention:
@@ -44,96 +47,86 @@ class Retention:
     async def erase_due(self) -> None:
         ended_before = clock.after(-self._keep_seconds)
         span = {"after_time": 0, "after": "", "ended_before": ended_before, "limit": _TASKS_AT_ONCE}
-        while tasks := _first_few(await self._store.rows(TaskRow, "tasks_to_erase", **span)):
-            recorded = [task for task in await asyncio.gather(*map(self._record, tasks)) if task]
-            last = {"last_time": tasks[-1].updated_at, "last": tasks[-1].task_id}
-            if recorded:
-                await self._store.execute("erase_task_payloads", **span, **last)
-                await asyncio.gather(*(self._finish(task, ended_before) for task in recorded))
-            span |= {"after_time": last["last_time"], "after": last["last"]}
+        while page := _first_few(await self._store.rows(TaskRow, "tasks_to_erase", **span)):
+            span |= {"after_time": page[-1].updated_at, "after": page[-1].task_id}
+            needed = await self._needed(by_name(task for task in page if not task.erased))
+            tasks = by_name(task for task in page if (task.tenant, task.task_id) not in needed)
+            approvals = await approvals_of(self._store, tasks)
+            # Most likely another node is at this page. If not, the next pass takes it.
+            with contextlib.suppress(Conflict):
+                await self._record(by_name(task for task in tasks.values() if not task.erased), approvals)
+                await self._finish(tasks, approvals, ended_before)
 
-    async def _is_needed(self, task: TaskRow) -> bool:
+    async def _needed(self, tasks: Tasks) -> set[Name]:
         """By a waiter, a person who must resolve it, a webhook, or a task above it that is still open."""
-        if task.awaited:
-            return True
-        if task.business_key:
-            effect = await self._store.get(EffectRow, task.tenant, task.agent_type, task.business_key)
-            if effect and (effect.task_id, effect.state) == (task.task_id, effects.UNKNOWN):
-                return True
-        if task.webhook_changes and any(
-            webhook.state == "active" for webhook in await webhooks.of_task(self._store, task)
-        ):
-            return True
+        needed = {name for name, task in tasks.items() if task.awaited}
+        for effect in await sets.rows(self._store, EffectRow, "wanted_effects", keyed(tasks)):
+            if effect.state == effects.UNKNOWN:
+                needed.add((effect.tenant, effect.task_id))
+        hooked = [name for name, task in tasks.items() if task.webhook_changes]
+        needed |= await sets.found(self._store, "with_active_webhooks", hooked)
+        return needed | await self._below_open_tasks(tasks)
+
+    async def _below_open_tasks(self, tasks: Tasks) -> set[Name]:
+        held: set[Name] = set()
+        above = {name: (task.tenant, task.parent_id) for name, task in tasks.items() if task.parent_id}
         for _ in range(MAX_DEPTH):
-            if not (
-                task.parent_id and (parent := await self._store.get(TaskRow, task.tenant, task.parent_id))
-            ):
+            parents = await sets.fetch(self._store, "wanted_parents", set(above.values()))
+            still_open = {(tenant, name) for tenant, name, state, _ in parents if state not in TERMINAL}
+            held.update(name for name, parent in above.items() if parent in still_open)
+            higher = {(tenant, name): (tenant, next_id) for tenant, name, _, next_id in parents if next_id}
+            if not (above := {name: higher[parent] for name, parent in above.items() if parent in higher}):
                 break
-            if (task := parent).state not in TERMINAL:
-                return True
-        return False
+        return held
 
-    async def _record(self, task: TaskRow) -> TaskRow | None:
-        """Store the word that it is erased, with its rows emptied. None if it must wait."""
-        if task.erased:
-            return task
-        if await self._is_needed(task):
-            return None
-        tenant, task_id = task.tenant, task.task_id
-        error = Error(reason=Error.FromString(task.error).reason, message="Retention has erased the cause.")
-        task = replace(
-            task,
-            revision=task.revision + 1,
-            erased=RECORDED,
-            metadata=b"",
-            trace="",
-            error=task.error and error.SerializeToString(),
-        )
-        change, subjects = Change([task]), [erasure_subject(task_id)]
-        if await self._store.get(Checkpoint, tenant, task_id):
-            change.rows.append(Checkpoint(tenant, task_id, b""))
-        for approval_id in await approvals_of(self._store, task):
-            if entry := await self._store.get(ApprovalRow, tenant, approval_id):
+    async def _record(self, tasks: Tasks, approvals: list[ApprovalRow]) -> None:
+        """Store the word that they are erased, with their rows emptied."""
+        if not tasks:
+            return
+        change, now = Change(map(_emptied_task, tasks.values())), clock.now()
+        for name in await sets.found(self._store, "with_checkpoints", tasks):
+            change.rows.append(Checkpoint(*name, b""))
+        subjects = [(tenant, task_id, erasure_subject(task_id)) for tenant, task_id in tasks]
+        for entry in approvals:
+            if (entry.tenant, entry.task_id) in tasks:
                 change.rows.append(_emptied(entry))
-                subjects.append(f"approval-erasure/{approval_id}")
-        detail = payloads.encode({"task_id": task_id, "retention_seconds": self._keep_seconds}).decode()
-        now = clock.now()
-        change.events += (Event(tenant, name, 1, "erased", BROKER, now, detail=detail) for name in subjects)
-        try:
-            await self._store.commit(change)
-        except Conflict:
-            return None
-        metrics.TASKS_ERASED.inc()
-        return task
+                subjects.append((entry.tenant, entry.task_id, f"approval-erasure/{entry.approval_id}"))
+        for tenant, task_id, subject in subjects:
+            detail = payloads.encode({"task_id": task_id, "retention_seconds": self._keep_seconds}).decode()
+            change.events.append(Event(tenant, subject, 1, "erased", BROKER, now, detail=detail))
+        await self._store.commit(change)
+        metrics.TASKS_ERASED.inc(len(tasks))
 
-    async def _finish(self, task: TaskRow, ended_before: int) -> None:
-        change = Change([replace(task, revision=task.revision + 1, erased=DONE)])
-        for approval_id in await approvals_of(self._store, task):
-            subject = f"approval/{approval_id}"
-            await self._store.execute(
-                "erase_payloads", tenant=task.tenant, subject=subject, other_subject=subject
-            )
-        if task.business_key:
-            notes = {"first": f"task-effect/{task.task_id}/", "before": f"task-effect/{task.task_id}0"}
-            await self._store.execute("erase_effect_notes", tenant=task.tenant, **notes)
-        for part in await self._store.rows(
-            ArtifactRow, "spent_parts", tenant=task.tenant, task_id=task.task_id
-        ):
-            change.extend(records.recorded(replace(part, expires_at=clock.now()), "settings", BROKER))
-        if task.context_id and (context := await self._spent_context(task, ended_before)):
-            change.rows.append(replace(context, revision=context.revision + 1, expires_at=clock.now()))
-        with contextlib.suppress(Conflict):
-            await self._store.commit(change)
+    async def _finish(self, tasks: Tasks, approvals: list[ApprovalRow], ended_before: int) -> None:
+        store, change, now = self._store, Change(), clock.now()
+        lengths = {(task.tenant, machine.subject(task.task_id)): task.last_event for task in tasks.values()}
+        lengths |= {(entry.tenant, f"approval/{entry.approval_id}"): entry.revision for entry in approvals}
+        await sets.erase_payloads(store, lengths)
+        await sets.execute(store, "erase_effect_notes", keyed(tasks))
+        for part in await sets.rows(store, ArtifactRow, "spent_parts", tasks):
+            change.extend(records.recorded(replace(part, expires_at=now), "settings", BROKER))
+        # One that the broker made for a run holds the run's input, so it expires with its last task.
+        used = {(task.tenant, task.context_id) for task in tasks.values() if task.context_id}
+        for context in await sets.rows(store, ContextRow, "spent_contexts", used, ended_before=ended_before):
+            change.rows.append(replace(context, revision=context.revision + 1, expires_at=now))
+        if change.rows:
+            await store.commit(change)
+        await sets.execute(store, "finish_erasure", tasks)
 
-    async def _spent_context(self, task: TaskRow, ended_before: int) -> ContextRow | None:
-        """One that the broker made for a run holds the run's input, so it expires with its last task."""
-        context = await self._store.get(ContextRow, task.tenant, task.context_id)
-        if not context or context.schema_id or context.erased or context.expires_at:
-            return None
-        place = {"tenant": task.tenant, "context_id": task.context_id}
-        if context.updated_at >= ended_before or await self._store.fetch("kept_task", **place):
-            return None
-        return context
+
+def by_name(tasks: Iterable[TaskRow]) -> Tasks:
+    return {(task.tenant, task.task_id): task for task in tasks}
+
+
+def keyed(tasks: Tasks) -> list[Name]:
+    return [name for name, task in tasks.items() if task.business_key]
+
+
+async def approvals_of(store: Store, tasks: Tasks) -> list[ApprovalRow]:
+    askers = [
+        name for name, task in tasks.items() if task.approval_id or task.flow_version or task.business_key
+    ]
+    return await sets.rows(store, ApprovalRow, "wanted_approvals", askers)
 
 
 def _first_few(tasks: list[TaskRow]) -> list[TaskRow]:
@@ -144,6 +137,13 @@ def _first_few(tasks: list[TaskRow]) -> list[TaskRow]:
         if count and (events > EVENTS_AT_ONCE or size > _BYTES_AT_ONCE):
             return tasks[:count]
     return tasks
+
+
+def _emptied_task(task: TaskRow) -> TaskRow:
+    if error := task.error:
+        reason = Error.FromString(error).reason
+        error = Error(reason=reason, message="Retention has erased the cause.").SerializeToString()
+    return replace(task, revision=task.revision + 1, erased=RECORDED, metadata=b"", trace="", error=error)
 
 
 def _emptied(entry: ApprovalRow) -> ApprovalRow:

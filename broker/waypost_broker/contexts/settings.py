@@ -1,5 +1,6 @@
 """A context's access, labels and end: what changes without making a version."""
 
+import contextlib
 from typing import Any
 
 from msgspec import Raw
@@ -11,6 +12,7 @@ from waypost_broker.config import Limits
 from waypost_broker.contexts import rules
 from waypost_broker.contexts.reads import view
 from waypost_broker.gate.call import BROKER, Call
+from waypost_broker.store import sets
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import ContextRow
 from waypost_broker.store.store import Store
@@ -66,31 +68,33 @@ class ContextSettings:
                 await call.commit(change, pb.DeleteContextResponse())
             except Conflict:
                 continue
-            await self._erase(context)
+            await self._erase([context])
             return pb.DeleteContextResponse()
 
     async def erase_expired(self) -> None:
         while expired := await self._store.rows(
             ContextRow, "expired_contexts", now=clock.now(), limit=_EXPIRIES_AT_ONCE
         ):
-            for context in expired:
-                await self._erase(context)
+            await self._erase(expired)
 
-    async def _erase(self, context: ContextRow) -> None:
+    async def _erase(self, contexts: list[ContextRow]) -> None:
         """The tombstone stops writes first, and stays due until the data is gone, in case of a crash."""
-        try:
+        ended, change = [], Change()
+        for context in contexts:
             if not context.erased:
-                context, change = _tombstone(context, "expired", BROKER)
+                context, ending = _tombstone(context, "expired", BROKER)
+                change.extend(ending)
+            ended.append(context)
+        lengths = {(each.tenant, rules.subject(each.context_id)): each.version for each in ended}
+        for context in ended:
+            lengths[context.tenant, rules.settings_subject(context.context_id)] = context.settings_events
+        with contextlib.suppress(Conflict):
+            if change.rows:
                 await self._store.commit(change)
-            await self._store.execute(
-                "erase_payloads",
-                tenant=context.tenant,
-                subject=rules.subject(context.context_id),
-                other_subject=rules.settings_subject(context.context_id),
+            await sets.erase_payloads(self._store, lengths)
+            await self._store.commit(
+                Change(replace(context, revision=context.revision + 1, expires_at=0) for context in ended)
             )
-            await self._store.commit(Change([replace(context, revision=context.revision + 1, expires_at=0)]))
-        except Conflict:
-            return
 
     async def _owned(self, call: Call, context_id: str) -> ContextRow:
         return rules.owned(

@@ -1,5 +1,6 @@
 -- Both databases run these as they stand. {table} is that table's columns, in the order of its row class.
 -- A line that starts with AND is left out when one of its parameters is None.
+-- {wanted} is a table of wanted_tenant and wanted_id, which sets.py fills.
 
 -- name: writers
 SELECT {writers} FROM writers ORDER BY writer
@@ -176,22 +177,47 @@ SELECT {tasks} FROM tasks WHERE state IN ('completed', 'failed', 'canceled', 're
 AND (updated_at, task_id) > (:after_time, :after) AND updated_at < :ended_before
 ORDER BY updated_at, task_id LIMIT :limit
 
--- name: erase_task_payloads
-UPDATE events SET payload = NULL WHERE (writer, position) IN (
-    SELECT writer, position FROM tasks CROSS JOIN events
-    WHERE state IN ('completed', 'failed', 'canceled', 'rejected') AND erased < 2 AND erased > 0
-    AND (updated_at, task_id) > (:after_time, :after) AND (updated_at, task_id) <= (:last_time, :last)
-    AND subject = 'task/' || task_id AND events.tenant || '' = tasks.tenant
-    AND payload IS NOT NULL
-)
+-- name: wanted_tasks
+SELECT {tasks} FROM {wanted} CROSS JOIN tasks WHERE tenant = wanted_tenant AND task_id = wanted_id
+
+-- name: wanted_parents
+SELECT tenant, task_id, state, parent_id FROM {wanted} CROSS JOIN tasks
+WHERE tenant = wanted_tenant AND task_id = wanted_id
+
+-- name: wanted_approvals
+SELECT {approvals} FROM {wanted} CROSS JOIN approvals WHERE tenant = wanted_tenant AND task_id = wanted_id
+
+-- name: wanted_effects
+-- The keys that these calls hold.
+SELECT {effects} FROM {wanted} CROSS JOIN tasks CROSS JOIN effects
+WHERE tasks.tenant = wanted_tenant AND tasks.task_id = wanted_id AND effects.tenant = tasks.tenant
+AND tool = agent_type AND effects.business_key = tasks.business_key AND effects.task_id = tasks.task_id
+
+-- name: with_checkpoints
+SELECT tenant, task_id FROM {wanted} CROSS JOIN checkpoints WHERE tenant = wanted_tenant AND task_id = wanted_id
+
+-- name: with_active_webhooks
+SELECT tenant, task_id FROM {wanted} CROSS JOIN webhooks
+WHERE tenant = wanted_tenant AND task_id = wanted_id AND state = 'active'
+
+-- name: finish_erasure
+UPDATE tasks SET erased = 2, revision = revision + 1
+WHERE erased + 0 = 1 AND (tenant, task_id) IN (SELECT wanted_tenant, wanted_id FROM {wanted})
 
 -- name: erase_effect_notes
-UPDATE events SET payload = NULL
-WHERE subject >= :first AND subject < :before AND tenant || '' = :tenant AND length(payload) > 0
+UPDATE events SET payload = NULL WHERE (writer, position) IN (
+    SELECT writer, position FROM {wanted} CROSS JOIN events
+    WHERE subject > 'task-effect/' || wanted_id || '/' AND subject < 'task-effect/' || wanted_id || '0'
+    AND tenant || '' = wanted_tenant AND length(payload) > 0
+)
 
--- name: kept_task
-SELECT task_id FROM tasks WHERE tenant = :tenant AND context_id = :context_id AND context_id <> ''
-AND erased = 0 LIMIT 1
+-- name: spent_contexts
+-- Those that the broker made for runs, whose tasks are all erased.
+SELECT {contexts} FROM {wanted} CROSS JOIN contexts WHERE tenant = wanted_tenant AND context_id = wanted_id
+AND schema_id = '' AND erased = 0 AND expires_at = 0 AND updated_at < :ended_before AND NOT EXISTS (
+    SELECT 1 FROM tasks WHERE tenant = contexts.tenant AND context_id = contexts.context_id AND context_id <> ''
+    AND erased = 0 LIMIT 1 OFFSET 0
+)
 
 -- name: log_page
 -- At most 2 MB of payloads past the first.
@@ -291,8 +317,11 @@ ORDER BY context_id LIMIT :limit
 SELECT {contexts} FROM contexts WHERE expires_at > 0 AND expires_at <= :now ORDER BY expires_at LIMIT :limit
 
 -- name: erase_payloads
-UPDATE events SET payload = NULL
-WHERE subject IN (:subject, :other_subject) AND tenant = :tenant AND payload IS NOT NULL
+UPDATE events SET payload = NULL WHERE (writer, position) IN (
+    SELECT writer, position FROM {wanted} CROSS JOIN events
+    WHERE subject = wanted_id AND tenant || '' = wanted_tenant AND payload IS NOT NULL AND number > :after
+    AND number <= :through
+)
 
 -- name: list_schemas
 SELECT {schemas} FROM schemas WHERE tenant = :tenant AND schema_id > :after ORDER BY schema_id LIMIT :limit
@@ -604,9 +633,9 @@ AND ((task_id = :for_task AND owner = :name) OR EXISTS (SELECT 1 FROM handed WHE
 ORDER BY artifact_id DESC LIMIT :limit
 
 -- name: spent_parts
--- The large parts that an erased task refers to, and no task that still has its content.
-SELECT {artifacts} FROM artifact_links CROSS JOIN artifacts
-WHERE artifact_links.tenant = :tenant AND artifact_links.task_id = :task_id
+-- The large parts that these erased tasks refer to, and no task that still has its content.
+SELECT DISTINCT {artifacts} FROM {wanted} CROSS JOIN artifact_links CROSS JOIN artifacts
+WHERE artifact_links.tenant = wanted_tenant AND artifact_links.task_id = wanted_id
 AND artifacts.tenant = artifact_links.tenant AND artifacts.artifact_id = artifact_links.artifact_id
 AND use = 2 AND deleted = 0 AND NOT EXISTS (
     SELECT 1 FROM artifact_links AS other JOIN tasks USING (tenant, task_id)
@@ -635,16 +664,39 @@ DELETE FROM presence WHERE node NOT IN (SELECT node FROM writers WHERE lease_unt
 -- name: next_log_remnant
 SELECT {log_remnants} FROM log_remnants WHERE writer = :writer AND after > :after ORDER BY after LIMIT 1
 
--- name: record_past_floor
--- Of a range of subjects.
-SELECT 1 FROM events WHERE subject >= :first AND subject < :before AND tenant || '' = :tenant
-AND position > coalesce((SELECT position FROM log_floors WHERE log_floors.writer = events.writer), 0) LIMIT 1
+-- name: with_records_past_floor
+SELECT wanted_tenant, wanted_id FROM {wanted} WHERE EXISTS (
+    SELECT 1 FROM events WHERE subject = :kind || '/' || wanted_id AND tenant || '' = wanted_tenant
+    AND position > coalesce((SELECT position FROM log_floors WHERE log_floors.writer = events.writer), 0)
+    LIMIT 1 OFFSET 0
+)
 
--- name: key_record_past_floor
-SELECT 1 FROM tasks CROSS JOIN events
-WHERE tasks.tenant = :tenant AND tasks.agent_type = :tool AND business_key = :business_key AND business_key <> ''
-AND subject > 'task-effect/' || task_id AND subject < 'task-effect/' || task_id || '0' AND events.tenant || '' = :tenant
-AND position > coalesce((SELECT position FROM log_floors WHERE log_floors.writer = events.writer), 0) LIMIT 1
+-- name: with_key_records_past_floor
+-- Those of any call with the same key.
+SELECT tenant, task_id FROM {wanted} CROSS JOIN tasks AS own
+WHERE tenant = wanted_tenant AND task_id = wanted_id AND EXISTS (
+    SELECT 1 FROM tasks CROSS JOIN events WHERE tasks.tenant = own.tenant AND tasks.agent_type = own.agent_type
+    AND business_key = own.business_key AND business_key <> '' AND events.tenant || '' = own.tenant
+    AND subject > 'task-effect/' || task_id AND subject < 'task-effect/' || task_id || '0'
+    AND position > coalesce((SELECT position FROM log_floors WHERE log_floors.writer = events.writer), 0)
+    LIMIT 1 OFFSET 0
+)
+
+-- name: with_next_runs
+SELECT tenant, run_id FROM {wanted} CROSS JOIN continuations
+WHERE tenant = wanted_tenant AND run_id = wanted_id AND EXISTS (
+    SELECT 1 FROM tasks WHERE tenant = continuations.tenant AND task_id = next_run_id LIMIT 1 OFFSET 0
+)
+
+-- name: wanted_children
+-- Those that agents started.
+SELECT tenant, task_id FROM {wanted} CROSS JOIN tasks
+WHERE tenant = wanted_tenant AND parent_id = wanted_id AND parent_id <> '' AND node_id = ''
+LIMIT :limit
+
+-- name: wanted_node_details
+SELECT tenant, detail FROM {wanted} CROSS JOIN events
+WHERE subject = 'task/' || wanted_id AND tenant || '' = wanted_tenant AND detail LIKE '%"child_id"%'
 
 -- name: unproved_record
 SELECT position FROM events WHERE writer = :writer AND position > :after AND position <= :through

@@ -15,6 +15,10 @@ from waypost_broker.store.rows import Row
 Key = tuple[Any, ...]
 
 _PARAMETER = re.compile(r"(?<![:\w]):([a-z_]+)")
+_WANTED = (
+    """(SELECT trim(CAST(value AS TEXT), '"') AS wanted_tenant, key AS wanted_id FROM json_each(:wanted))"""
+    " AS wanted"
+)
 _decode_list = msgspec.json.Decoder(tuple[str, ...]).decode
 
 
@@ -75,7 +79,7 @@ def _read_queries() -> Iterator[tuple[str, list[str]]]:
     columns = {
         table.name: ", ".join(f"{table.name}.{column}" for column in table.columns)
         for table in TABLES.values()
-    }
+    } | {"wanted": _WANTED}
     for block in files(__package__).joinpath("queries.sql").read_text().split("-- name: ")[1:]:
         name, *lines = block.strip().splitlines()
         yield name, [line.format_map(columns) for line in lines if not line.startswith("--")]
