@@ -6,10 +6,13 @@ python -m perf.capacity
 import argparse
 import asyncio
 import json
+import tempfile
 import time
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any
 
+import msgspec
 import uvloop
 
 from perf.flow_broker import FlowBroker, chain, running_flow_broker
@@ -17,11 +20,29 @@ from perf.load import closed_loop
 from perf.usage import cpu_seconds
 from perf.workload import SCHEMA_NAME, STEPS, document
 from scripts.postgres import Postgres
-from waypost.keys import generate_key
+from waypost.keys import generate_key, load_key
+from waypost_broker.audit.deletion import Deletion
+from waypost_broker.audit.notary import Notary
+from waypost_broker.audit.retention import Retention
+from waypost_broker.audit.verification import Verification
+from waypost_broker.audit.witness import Witness
+from waypost_broker.backup.copies import Storage
+from waypost_broker.backup.folder import Folder
+from waypost_broker.config import Config
+from waypost_broker.contexts.settings import ContextSettings
+from waypost_broker.store.postgres import Postgres as PostgresBackend
+from waypost_broker.store.sqlite import Sqlite
+from waypost_broker.store.store import Store
 
 Operation = Callable[[int], Awaitable[None]]
 
 _CONTEXTS = 5000
+_AT_ONCE = 1e-6
+"""A time to keep things for, in seconds."""
+_LEFT = """
+SELECT 1 FROM tasks UNION ALL SELECT 1 FROM contexts
+UNION ALL SELECT 1 FROM events WHERE subject LIKE 'task%' OR subject LIKE 'context%' LIMIT 1
+"""
 _COSTS = ("broker_cpu_us", "postgres_cpu_us", "wal_bytes", "stored_bytes", "receipt_bytes")
 _WAL = "SELECT pg_current_wal_insert_lsn() - '0/0'"
 # Receipts are counted apart, because they last a day and the rest lasts as long as retention says.
@@ -93,18 +114,66 @@ async def _costs(system: FlowBroker, operation: Operation, count: int, in_flight
     return _each([*before, *stored], after, count) | {"per_second": round(count / seconds)}
 
 
-async def _deletion(system: FlowBroker, runs: int) -> dict[str, int]:
-    """Of erasing and then deleting one run."""
-    system.broker.config = {"audit": {"retention_seconds": 1, "delete_after_seconds": 1}}
-    await asyncio.to_thread(system.broker.restart)
-    system.pids["engine"] = [system.broker.pid]
-    before, started = await _used(system), time.perf_counter()
-    while await system.query("SELECT 1 FROM tasks UNION ALL SELECT 1 FROM contexts LIMIT 1"):
-        await asyncio.sleep(1)
-    seconds = time.perf_counter() - started
-    await system.query("VACUUM")
-    await system.query("CHECKPOINT")
-    return _each(before, await _used(system), runs) | {"per_second": round(runs / seconds)}
+async def _removal(config: Config, runs: int, database_pids: list[int]) -> dict[str, dict[str, int]]:
+    """Erasing and then deleting every run. The chores run in this process, so that no wait is timed."""
+    url, data_dir = config.storage.database_url, Path(config.storage.data_dir)
+    backend = await PostgresBackend.open(url) if url else Sqlite(data_dir / "waypost.db")
+    store = Store(backend, config.limits, config.server.node_lease_seconds)
+    notary = Notary(store, Witness(store, data_dir), load_key(data_dir / "broker.key"), _AT_ONCE)
+    await store.start()
+
+    async def erase() -> None:
+        await Retention(store, _AT_ONCE).erase_due()
+        await ContextSettings(store, config.limits).erase_expired()
+        await notary.sign_due()
+
+    async def used() -> list[float]:
+        wal = [int((await backend.fetch(_WAL, ()))[0][0])] if url else []
+        return [time.process_time() * 1e6, *([cpu_seconds(database_pids) * 1e6] if url else []), *wal]
+
+    async def tidy() -> None:
+        if url:
+            for statement in ("VACUUM ANALYZE", "CHECKPOINT"):
+                await backend.fetch(statement, ())
+
+    report = {}
+    try:
+        for name, chore in (
+            ("erasing", erase),
+            ("deleting", Deletion(store, notary, config, _AT_ONCE).delete_due),
+        ):
+            await tidy()
+            before, started = await used(), time.perf_counter()
+            await chore()
+            seconds = time.perf_counter() - started
+            await tidy()
+            report[name] = _each(before, await used(), runs) | {"per_second": round(runs / seconds)}
+        if await backend.fetch(_LEFT, ()):
+            raise RuntimeError("some runs were not deleted")
+        verified = await Verification(store, keys=await notary.known_keys(), keep_seconds=_AT_ONCE).run()
+        if not verified.intact:
+            raise RuntimeError(f"the log does not verify after the deletion: {verified.problems}")
+    finally:
+        await store.close()
+    return report
+
+
+async def _removals(system: FlowBroker, runs: int) -> dict[str, Any]:
+    """On PostgreSQL, and on a copy of the same data in SQLite."""
+    await asyncio.to_thread(system.broker.stop)
+    with tempfile.TemporaryDirectory(prefix="waypost-") as scratch:
+        original = _config(data_dir=str(system.broker.data_dir), database_url=system.broker.database_url)
+        copy, folder = _config(data_dir=f"{scratch}/data"), Folder(Path(scratch, "backup"))
+        await Storage(original).back_up(folder, keys=True, artifacts=True)
+        await Storage(copy).restore(folder)
+        return {
+            "postgres": await _removal(original, runs, system.pids["database"]),
+            "sqlite": await _removal(copy, runs, []),
+        }
+
+
+def _config(**storage: Any) -> Config:
+    return msgspec.convert({"storage": storage}, Config)
 
 
 def _each(before: list[float], after: list[float], count: int) -> dict[str, int]:
@@ -133,7 +202,7 @@ async def measure(options: argparse.Namespace) -> dict[str, Any]:
                 report[name] = await _costs(system, await prepare(system, count), count, options.in_flight)
                 report[name]["p256_verify_us"] = _verify_us()
                 if prepare is _runs:
-                    report["deleting_a_run"] = await _deletion(system, count + count // 10)
+                    report["removing_a_run"] = await _removals(system, count + count // 10)
     return report
 
 

@@ -4,7 +4,6 @@ First each writer's floor rises over its old checkpoints. Then go the rows whose
 floor, and last the records there that no row needs. Every step can be cut short, or run on two nodes at once.
 """
 
-import contextlib
 from hashlib import sha256
 
 from msgspec.structs import replace
@@ -12,13 +11,14 @@ from msgspec.structs import replace
 from waypost_broker import clock, metrics, payloads
 from waypost_broker.audit import floors, history
 from waypost_broker.audit.notary import Notary
-from waypost_broker.audit.retention import DOOMED
+from waypost_broker.audit.retention import by_name, keyed
 from waypost_broker.audit.trees import TooMany, spent_trees
 from waypost_broker.audit.verification import Verification
 from waypost_broker.config import Config
 from waypost_broker.gate.call import BROKER
 from waypost_broker.kafka import progress
 from waypost_broker.logs import log
+from waypost_broker.store import sets
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import (
     EffectRow,
@@ -29,10 +29,11 @@ from waypost_broker.store.rows import (
     TaskRow,
 )
 from waypost_broker.store.store import Store
+from waypost_broker.tools import effects
 
-_ROOTS_AT_ONCE = 64
+_ROOTS_AT_ONCE = 256
 _ROWS_AT_ONCE = 1000
-_BESIDE_TASKS = ("effects", "approvals", "checkpoints", "webhooks", "links", "continuations")
+_BESIDE_TASKS = ("approvals", "checkpoints", "webhooks", "links", "continuations")
 
 
 class Deletion:
@@ -50,8 +51,8 @@ class Deletion:
             await self._raise_floor(writer, limits.get(writer, 0))
         ended_before = clock.after(-self._keep_seconds)
         await self._delete_tasks(ended_before)
-        await self._delete("delete_erased_contexts")
-        await self._delete("delete_ended_artifacts")
+        await self._delete_ended("contexts", ended_before)
+        await self._delete_ended("artifacts", ended_before)
         await self._delete("delete_expired_tokens", ended_before=ended_before)
         for writer in heads:
             await self._delete_records(writer)
@@ -81,7 +82,6 @@ class Deletion:
 
     async def _delete_tasks(self, ended_before: int) -> None:
         span = {"after_time": 0, "after": "", "ended_before": ended_before, "limit": _ROOTS_AT_ONCE}
-        await self._delete_doomed()
         while roots := history.affordable(await self._store.rows(TaskRow, "roots_to_delete", **span)):
             await self._delete_trees(roots)
             span |= {"after_time": roots[-1].updated_at, "after": roots[-1].task_id}
@@ -94,21 +94,31 @@ class Deletion:
             await self._delete_trees(roots[: len(roots) // 2])
             await self._delete_trees(roots[len(roots) // 2 :])
             return
-        if not trees:
+        store, change = self._store, Change()
+        for effect in (effect for tree in trees for effect in tree.keys):
+            change.rows.append(replace(effect, revision=effect.revision + 1, state=effects.FREE, result=b""))
+            change.events.append(_forgetting(effect))
+        try:
+            if change.rows:
+                await store.commit(change)
+        except Conflict:
+            # Most likely another node is at these trees. If not, the next pass takes them.
             return
-        change = Change()
-        for tree in trees:
-            change.rows += (replace(task, revision=task.revision + 1, erased=DOOMED) for task in tree.tasks)
-            change.events += map(_forgetting, tree.keys)
-        # Most likely another node is at these trees. If not, the next pass takes them.
-        with contextlib.suppress(Conflict):
-            await self._store.commit(change)
-            await self._delete_doomed()
-
-    async def _delete_doomed(self) -> None:
+        # The tasks go last and in one statement, so the next pass finds whatever a crash leaves.
+        tasks = by_name(task for tree in trees for task in tree.tasks)
+        await sets.execute(store, "delete_effects_of_tasks", keyed(tasks))
         for kind in _BESIDE_TASKS:
-            await self._store.execute(f"delete_doomed_{kind}")
-        metrics.ROWS_DELETED.labels("tasks").inc(await self._store.execute("delete_doomed_tasks"))
+            await sets.execute(store, f"delete_{kind}_of_tasks", tasks)
+        metrics.ROWS_DELETED.labels("tasks").inc(await sets.execute(store, "delete_tasks", tasks))
+        # The one thing that a caller can still add to such a task.
+        await sets.execute(store, "delete_webhooks_of_tasks", tasks)
+
+    async def _delete_ended(self, table: str, ended_before: int) -> None:
+        """A page at a time, so that no statement grows with the rows that must still be kept."""
+        span = {"after_time": -1, "after": "", "ended_before": ended_before, "limit": _ROWS_AT_ONCE}
+        while page := await self._store.fetch(f"{table}_to_delete", **span):
+            await sets.execute(self._store, f"delete_{table}", [(tenant, name) for tenant, name, _ in page])
+            _, span["after"], span["after_time"] = page[-1]
 
     async def _delete_records(self, writer: int) -> None:
         """What had to be kept is looked at again each time, because its row may have gone since."""

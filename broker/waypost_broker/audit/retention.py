@@ -1,5 +1,10 @@
-"""Erases the content of tasks that ended long ago. The log keeps the hashes, and a record of each erasure."""
+"""Erases the content of tasks that ended long ago. The log keeps the hashes, and a record of each erasure.
 
+That record, `task-erasure/ID`, is how every node hears that a task is gone, through the store's `on_commit`
+and `on_news`. It is stored before any payload is removed, and only erased tasks are ever deleted.
+"""
+
+import asyncio
 import contextlib
 from collections.abc import Iterable
 
@@ -29,11 +34,10 @@ from waypost_broker.tasks.lineage import MAX_DEPTH
 from waypost_broker.tasks.machine import TERMINAL
 from waypost_broker.tools import effects
 
-RECORDED, DONE, DOOMED = 1, 2, 3
-"""Values of a task's `erased`. In case of a crash, the first lasts until its payloads are gone, and the last
-until its rows are."""
+RECORDED, DONE = 1, 2
+"""Values of a task's `erased`. In case of a crash, the first lasts until its payloads are gone."""
 
-_TASKS_AT_ONCE = 128
+_TASKS_AT_ONCE = 256
 _BYTES_AT_ONCE = 2**25
 
 Tasks = dict[Name, TaskRow]
@@ -47,15 +51,29 @@ class Retention:
     async def erase_due(self) -> None:
         ended_before = clock.after(-self._keep_seconds)
         span = {"after_time": 0, "after": "", "ended_before": ended_before, "limit": _TASKS_AT_ONCE}
+        recorded: Tasks = {}
         while page := _first_few(await self._store.rows(TaskRow, "tasks_to_erase", **span)):
             span |= {"after_time": page[-1].updated_at, "after": page[-1].task_id}
-            needed = await self._needed(by_name(task for task in page if not task.erased))
-            tasks = by_name(task for task in page if (task.tenant, task.task_id) not in needed)
-            approvals = await approvals_of(self._store, tasks)
+            # The database works on the last page while this node decides on the next.
+            finishing = asyncio.ensure_future(self._finish(recorded, ended_before))
+            try:
+                recorded = await self._begin(page)
+                await finishing
+            finally:
+                finishing.cancel()
+        await self._finish(recorded, ended_before)
+
+    async def _begin(self, page: list[TaskRow]) -> Tasks:
+        """Returns those whose erasure is on record."""
+        fresh = by_name(task for task in page if not task.erased)
+        for name in await self._needed(fresh):
+            del fresh[name]
+        try:
+            await self._record(fresh)
+        except Conflict:
             # Most likely another node is at this page. If not, the next pass takes it.
-            with contextlib.suppress(Conflict):
-                await self._record(by_name(task for task in tasks.values() if not task.erased), approvals)
-                await self._finish(tasks, approvals, ended_before)
+            return {}
+        return fresh | by_name(task for task in page if task.erased)
 
     async def _needed(self, tasks: Tasks) -> set[Name]:
         """By a waiter, a person who must resolve it, a webhook, or a task above it that is still open."""
@@ -79,7 +97,7 @@ class Retention:
                 break
         return held
 
-    async def _record(self, tasks: Tasks, approvals: list[ApprovalRow]) -> None:
+    async def _record(self, tasks: Tasks) -> None:
         """Store the word that they are erased, with their rows emptied."""
         if not tasks:
             return
@@ -87,20 +105,20 @@ class Retention:
         for name in await sets.found(self._store, "with_checkpoints", tasks):
             change.rows.append(Checkpoint(*name, b""))
         subjects = [(tenant, task_id, erasure_subject(task_id)) for tenant, task_id in tasks]
-        for entry in approvals:
-            if (entry.tenant, entry.task_id) in tasks:
-                change.rows.append(_emptied(entry))
-                subjects.append((entry.tenant, entry.task_id, f"approval-erasure/{entry.approval_id}"))
+        for entry in await approvals_of(self._store, tasks):
+            change.rows.append(_emptied(entry))
+            subjects.append((entry.tenant, entry.task_id, f"approval-erasure/{entry.approval_id}"))
         for tenant, task_id, subject in subjects:
             detail = payloads.encode({"task_id": task_id, "retention_seconds": self._keep_seconds}).decode()
             change.events.append(Event(tenant, subject, 1, "erased", BROKER, now, detail=detail))
         await self._store.commit(change)
         metrics.TASKS_ERASED.inc(len(tasks))
 
-    async def _finish(self, tasks: Tasks, approvals: list[ApprovalRow], ended_before: int) -> None:
+    async def _finish(self, tasks: Tasks, ended_before: int) -> None:
         store, change, now = self._store, Change(), clock.now()
         lengths = {(task.tenant, machine.subject(task.task_id)): task.last_event for task in tasks.values()}
-        lengths |= {(entry.tenant, f"approval/{entry.approval_id}"): entry.revision for entry in approvals}
+        for entry in await approvals_of(store, tasks):
+            lengths[entry.tenant, f"approval/{entry.approval_id}"] = entry.revision
         await sets.erase_payloads(store, lengths)
         await sets.execute(store, "erase_effect_notes", keyed(tasks))
         for part in await sets.rows(store, ArtifactRow, "spent_parts", tasks):
@@ -109,9 +127,10 @@ class Retention:
         used = {(task.tenant, task.context_id) for task in tasks.values() if task.context_id}
         for context in await sets.rows(store, ContextRow, "spent_contexts", used, ended_before=ended_before):
             change.rows.append(replace(context, revision=context.revision + 1, expires_at=now))
-        if change.rows:
-            await store.commit(change)
-        await sets.execute(store, "finish_erasure", tasks)
+        with contextlib.suppress(Conflict):
+            if change.rows:
+                await store.commit(change)
+            await sets.execute(store, "finish_erasure", tasks)
 
 
 def by_name(tasks: Iterable[TaskRow]) -> Tasks:

@@ -12,8 +12,8 @@ from waypost_broker.store.store import Store
 from waypost_broker.tools import effects
 from waypost_broker.tools.policy import MADE_UP
 
-_TASKS_AT_ONCE = 512
-"""Unless one tree has more. They share a commit, for which other changes wait."""
+_TASKS_AT_ONCE = 2048
+"""Unless one tree has more. They go in one statement, for which other changes wait on SQLite."""
 
 
 class TooMany(Exception):

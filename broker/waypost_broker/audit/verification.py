@@ -63,7 +63,9 @@ class Verification:
         span = {"writer": floor.writer, "through": max(_span(checkpoint), default=0)}
         with self._reading(f"writer {floor.writer}"):
             self._check_floor(floor)
-            while events := await self._store.rows(Event, "log_page", after=position, **span):
+            while position < span["through"] and (
+                events := await self._store.rows(Event, "log_page", after=position, **span)
+            ):
                 self._check_links(events, position, hashes)
                 await self._check_beside(events, position)
                 position = events[-1].position

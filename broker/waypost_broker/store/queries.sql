@@ -37,8 +37,12 @@ SELECT {log_checkpoints} FROM log_checkpoints WHERE writer = :writer AND after >
 ORDER BY after LIMIT 1000
 
 -- name: unlawful_erasures
-SELECT position, tenant, subject FROM events
-WHERE writer = :writer AND position > :after AND position <= :through AND payload IS NULL AND NOT EXISTS (
+-- The first of each subject.
+SELECT position, tenant, subject FROM (
+    SELECT min(position) AS position, tenant, subject FROM events
+    WHERE writer = :writer AND position > :after AND position <= :through AND payload IS NULL
+    GROUP BY subject, tenant
+) AS events WHERE NOT EXISTS (
     SELECT 1 FROM events AS erasure WHERE erasure.tenant = events.tenant AND erasure.subject = CASE
         WHEN substr(events.subject, 1, 5) = 'task/' THEN 'task-erasure/' || substr(events.subject, 6)
         WHEN substr(events.subject, 1, 12) = 'task-effect/' THEN 'task-erasure/' || substr(events.subject, 13, 33)
@@ -221,13 +225,12 @@ AND schema_id = '' AND erased = 0 AND expires_at = 0 AND updated_at < :ended_bef
 
 -- name: log_page
 -- At most 2 MB of payloads past the first.
-SELECT {events} FROM events
-WHERE writer = :writer AND position IN (
-    SELECT position FROM (
-        SELECT position, sum(size) OVER (ORDER BY position) - size AS bytes_before
+SELECT {events} FROM events WHERE writer = :writer AND position > :after AND position <= (
+    SELECT max(position) FROM (
+        SELECT position, sum(size) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - size AS bytes_before
         FROM (
             SELECT position, coalesce(length(payload), 0) AS size FROM events
-            WHERE writer = :writer AND position > :after AND position <= :through ORDER BY position LIMIT 1000
+            WHERE writer = :writer AND position > :after AND position <= :through ORDER BY position LIMIT 1024
         ) AS sizes
     ) AS totals WHERE bytes_before < 2000000
 )
@@ -317,11 +320,9 @@ ORDER BY context_id LIMIT :limit
 SELECT {contexts} FROM contexts WHERE expires_at > 0 AND expires_at <= :now ORDER BY expires_at LIMIT :limit
 
 -- name: erase_payloads
-UPDATE events SET payload = NULL WHERE (writer, position) IN (
-    SELECT writer, position FROM {wanted} CROSS JOIN events
-    WHERE subject = wanted_id AND tenant || '' = wanted_tenant AND payload IS NOT NULL AND number > :after
-    AND number <= :through
-)
+UPDATE events SET payload = NULL FROM {wanted}
+WHERE subject = wanted_id AND tenant || '' = wanted_tenant AND payload IS NOT NULL AND number > :after
+AND number <= :through
 
 -- name: list_schemas
 SELECT {schemas} FROM schemas WHERE tenant = :tenant AND schema_id > :after ORDER BY schema_id LIMIT :limit
@@ -707,66 +708,61 @@ SELECT {tasks} FROM tasks WHERE erased = 2 AND parent_id = ''
 AND (updated_at, task_id) > (:after_time, :after) AND updated_at < :ended_before
 ORDER BY updated_at, task_id LIMIT :limit
 
--- name: delete_doomed_effects
+-- name: delete_effects_of_tasks
 DELETE FROM effects WHERE (tenant, tool, business_key, task_id) IN (
-    SELECT tenant, agent_type, business_key, task_id FROM tasks WHERE erased = 3
+    SELECT tenant, agent_type, business_key, task_id FROM {wanted} CROSS JOIN tasks
+    WHERE tenant = wanted_tenant AND task_id = wanted_id
 )
 
--- name: delete_doomed_approvals
-DELETE FROM approvals WHERE (tenant, task_id) IN (SELECT tenant, task_id FROM tasks WHERE erased = 3)
+-- name: delete_approvals_of_tasks
+DELETE FROM approvals WHERE (tenant, task_id) IN (SELECT wanted_tenant, wanted_id FROM {wanted})
 
--- name: delete_doomed_checkpoints
-DELETE FROM checkpoints WHERE (tenant, task_id) IN (SELECT tenant, task_id FROM tasks WHERE erased = 3)
+-- name: delete_checkpoints_of_tasks
+DELETE FROM checkpoints WHERE (tenant, task_id) IN (SELECT wanted_tenant, wanted_id FROM {wanted})
 
--- name: delete_doomed_webhooks
-DELETE FROM webhooks WHERE (tenant, task_id) IN (SELECT tenant, task_id FROM tasks WHERE erased = 3)
+-- name: delete_webhooks_of_tasks
+DELETE FROM webhooks WHERE (tenant, task_id) IN (SELECT wanted_tenant, wanted_id FROM {wanted})
 
--- name: delete_doomed_links
-DELETE FROM artifact_links WHERE (tenant, task_id) IN (SELECT tenant, task_id FROM tasks WHERE erased = 3)
+-- name: delete_links_of_tasks
+DELETE FROM artifact_links WHERE (tenant, task_id) IN (SELECT wanted_tenant, wanted_id FROM {wanted})
 
--- name: delete_doomed_continuations
-DELETE FROM continuations WHERE (tenant, run_id) IN (SELECT tenant, task_id FROM tasks WHERE erased = 3)
+-- name: delete_continuations_of_tasks
+DELETE FROM continuations WHERE (tenant, run_id) IN (SELECT wanted_tenant, wanted_id FROM {wanted})
 
--- name: delete_doomed_tasks
--- Another node may have doomed more since this one deleted what belongs to them. Then they all wait.
-DELETE FROM tasks WHERE erased = 3 AND NOT EXISTS (
-    SELECT 1 FROM tasks AS doomed WHERE erased = 3 AND (
-        EXISTS (SELECT 1 FROM approvals WHERE tenant = doomed.tenant AND task_id = doomed.task_id)
-        OR EXISTS (SELECT 1 FROM checkpoints WHERE tenant = doomed.tenant AND task_id = doomed.task_id)
-        OR EXISTS (SELECT 1 FROM webhooks WHERE tenant = doomed.tenant AND task_id = doomed.task_id)
-        OR EXISTS (SELECT 1 FROM artifact_links WHERE tenant = doomed.tenant AND task_id = doomed.task_id)
-        OR EXISTS (SELECT 1 FROM continuations WHERE tenant = doomed.tenant AND run_id = doomed.task_id)
-        OR EXISTS (
-            SELECT 1 FROM effects WHERE tenant = doomed.tenant AND tool = doomed.agent_type
-            AND business_key = doomed.business_key AND task_id = doomed.task_id
-        )
-    )
+-- name: delete_tasks
+DELETE FROM tasks WHERE (tenant, task_id) IN (SELECT wanted_tenant, wanted_id FROM {wanted})
+
+-- name: contexts_to_delete
+SELECT tenant, context_id, created_at FROM contexts WHERE erased = 1
+AND (created_at, context_id) > (:after_time, :after) AND created_at < :ended_before
+ORDER BY created_at, context_id LIMIT :limit
+
+-- name: delete_contexts
+DELETE FROM contexts WHERE (tenant, context_id) IN (SELECT wanted_tenant, wanted_id FROM {wanted})
+AND erased + 0 = 1 AND expires_at = 0 AND NOT EXISTS (
+    SELECT 1 FROM tasks WHERE tenant = contexts.tenant AND context_id = contexts.context_id AND context_id <> ''
+    LIMIT 1 OFFSET 0
+) AND NOT EXISTS (
+    SELECT 1 FROM events WHERE tenant || '' = contexts.tenant
+    AND subject IN ('context/' || contexts.context_id, 'context-settings/' || contexts.context_id)
+    AND position > coalesce((SELECT position FROM log_floors WHERE log_floors.writer = events.writer), 0)
+    LIMIT 1 OFFSET 0
 )
 
--- name: delete_erased_contexts
-DELETE FROM contexts WHERE (tenant, context_id) IN (
-    SELECT tenant, context_id FROM contexts AS old WHERE erased = 1 AND expires_at = 0 AND NOT EXISTS (
-        SELECT 1 FROM tasks WHERE tenant = old.tenant AND context_id = old.context_id AND context_id <> ''
-        LIMIT 1 OFFSET 0
-    ) AND NOT EXISTS (
-        SELECT 1 FROM events WHERE tenant || '' = old.tenant
-        AND subject IN ('context/' || old.context_id, 'context-settings/' || old.context_id)
-        AND position > coalesce((SELECT position FROM log_floors WHERE log_floors.writer = events.writer), 0)
-        LIMIT 1 OFFSET 0
-    )
-    LIMIT :limit
-)
+-- name: artifacts_to_delete
+SELECT tenant, artifact_id, created_at FROM artifacts WHERE deleted = 1
+AND (created_at, artifact_id) > (:after_time, :after) AND created_at < :ended_before
+ORDER BY created_at, artifact_id LIMIT :limit
 
--- name: delete_ended_artifacts
-DELETE FROM artifacts WHERE (tenant, artifact_id) IN (
-    SELECT tenant, artifact_id FROM artifacts AS old WHERE deleted = 1 AND NOT EXISTS (
-        SELECT 1 FROM artifact_links WHERE tenant = old.tenant AND artifact_id = old.artifact_id LIMIT 1 OFFSET 0
-    ) AND NOT EXISTS (
-        SELECT 1 FROM events WHERE subject = 'artifact/' || old.artifact_id AND tenant || '' = old.tenant
-        AND position > coalesce((SELECT position FROM log_floors WHERE log_floors.writer = events.writer), 0)
-        LIMIT 1 OFFSET 0
-    )
-    LIMIT :limit
+-- name: delete_artifacts
+DELETE FROM artifacts WHERE (tenant, artifact_id) IN (SELECT wanted_tenant, wanted_id FROM {wanted})
+AND NOT EXISTS (
+    SELECT 1 FROM artifact_links WHERE tenant = artifacts.tenant AND artifact_id = artifacts.artifact_id
+    LIMIT 1 OFFSET 0
+) AND NOT EXISTS (
+    SELECT 1 FROM events WHERE subject = 'artifact/' || artifacts.artifact_id AND tenant || '' = artifacts.tenant
+    AND position > coalesce((SELECT position FROM log_floors WHERE log_floors.writer = events.writer), 0)
+    LIMIT 1 OFFSET 0
 )
 
 -- name: delete_expired_tokens

@@ -18,6 +18,6 @@ CREATE TABLE log_remnants (
 );
 
 CREATE INDEX tasks_to_delete ON tasks (updated_at, task_id) WHERE erased = 2 AND parent_id = '';
-CREATE INDEX tasks_doomed ON tasks (tenant, task_id) WHERE erased = 3;
-CREATE INDEX contexts_erased ON contexts (tenant, context_id) WHERE erased = 1;
-CREATE INDEX artifacts_deleted ON artifacts (tenant, artifact_id) WHERE deleted = 1;
+-- By a column that writes leave alone, so that PostgreSQL need not touch any index for them.
+CREATE INDEX contexts_erased ON contexts (created_at, context_id) WHERE erased = 1;
+CREATE INDEX artifacts_deleted ON artifacts (created_at, artifact_id) WHERE deleted = 1;
