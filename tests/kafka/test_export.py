@@ -6,6 +6,7 @@ import json
 from confluent_kafka import KafkaError
 
 from tests.conftest import running_broker
+from tests.deploy.test_tracing import receiver, rest, traceparent  # noqa: F401
 from tests.tasks.support import Stage, done, failure, say, until
 from tests.trust.wire import sql
 
@@ -57,6 +58,25 @@ async def test_events_are_cloudevents_and_outlast_a_refused_write(kafka):
     kinds = {event.get_type() for event in audited.events()}
     assert {"waypost.audit.task.completed", "waypost.audit.agent.registered"} <= kinds
     assert not any(b"hunter2" in record.value() or b"big" in record.value() for record in audited.records())
+
+
+async def test_a_traced_tasks_events_carry_its_span(kafka, receiver):  # noqa: F811
+    topics, trace_id = {"task_topic": kafka.topic(), "audit_topic": kafka.topic()}, "ab" * 16
+    readers = list(map(kafka.reader, topics.values()))
+    with running_broker(config=receiver.config() | {"kafka": kafka.settings(**topics)}) as broker:
+        async with Stage(broker) as stage, rest(broker) as http:
+            agent, headers = await stage.agent(), {"traceparent": traceparent(trace_id), "tracestate": "a=1"}
+            reply = await http.post("/v1/tasks", json={"agent_type": agent, "input": {}}, headers=headers)
+            await stage.admin.cancel_task(task_id := reply.json()["task_id"])
+            await until(lambda: all(reader.numbers(f"task/{task_id}") == [1, 2] for reader in readers))
+    [span] = (span for span in receiver.spans(trace_id) if span.name == f"task {agent}")
+    carried = {
+        (event.get_subject(), event.get_extension("traceparent"), event.get_extension("tracestate"))
+        for reader in readers
+        for event in reader.events()
+        if event.get_subject() == f"task/{task_id}" or event.get_extension("traceparent")
+    }
+    assert carried == {(f"task/{task_id}", f"00-{trace_id}-{span.span_id.hex()}-01", "a=1")}
 
 
 async def test_order_holds_across_nodes_an_outage_and_the_exporters_death(kafka, postgres):

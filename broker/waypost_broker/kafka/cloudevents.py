@@ -14,6 +14,7 @@ from waypost_broker.config import Kafka
 from waypost_broker.kafka.clients import Headers, Record
 from waypost_broker.store.rows import Event
 from waypost_broker.tasks import views
+from waypost_broker.tracing.context import Place
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _JSON = "application/json"
@@ -23,19 +24,19 @@ _SHORT_DETAIL = 256
 """Most details are, and leaving one out would save too little to be worth a second form."""
 
 
-def records_of(event: Event, kafka: Kafka) -> list[list[Record]]:
+def records_of(event: Event, span: Place | None, kafka: Kafka) -> list[list[Record]]:
     """What one record of the log becomes, each in the forms that `Publisher.send` takes."""
     records = []
     if kafka.task_topic and event.agent_type:
-        records.append(_task_forms(event, kafka))
+        records.append(_task_forms(event, span, kafka))
     if kafka.audit_topic:
-        records.append(_audit_forms(event, kafka))
+        records.append(_audit_forms(event, span, kafka))
     return records
 
 
-def _audit_forms(event: Event, kafka: Kafka) -> list[Record]:
+def _audit_forms(event: Event, span: Place | None, kafka: Kafka) -> list[Record]:
     kind = f"audit.{event.subject.partition('/')[0]}.{event.kind}"
-    headers = _attributes(event, f"{kafka.source}/{quote(event.tenant)}/audit", kind)
+    headers = _attributes(event, span, f"{kafka.source}/{quote(event.tenant)}/audit", kind)
     whole = Record(kafka.audit_topic, _key(event), protojson.encode(view := event_view(event)), headers)
     if len(event.detail) < _SHORT_DETAIL:
         return [whole]
@@ -43,8 +44,8 @@ def _audit_forms(event: Event, kafka: Kafka) -> list[Record]:
     return [whole, whole._replace(value=protojson.encode(view), headers=[*headers, _TRUNCATED])]
 
 
-def _task_forms(event: Event, kafka: Kafka) -> list[Record]:
-    headers = _attributes(event, f"{kafka.source}/{quote(event.tenant)}/tasks", f"task.{event.kind}")
+def _task_forms(event: Event, span: Place | None, kafka: Kafka) -> list[Record]:
+    headers = _attributes(event, span, f"{kafka.source}/{quote(event.tenant)}/tasks", f"task.{event.kind}")
     outline = views.task_event(replace(event, payload=None if event.payload is None else b""))
     if reason := msgspec.json.decode(event.detail).get("reason"):
         outline.error.reason = reason
@@ -59,7 +60,7 @@ def _key(event: Event) -> bytes:
     return f"{event.tenant}/{event.subject}".encode()
 
 
-def _attributes(event: Event, source: str, kind: str) -> Headers:
+def _attributes(event: Event, span: Place | None, source: str, kind: str) -> Headers:
     time = (_EPOCH + timedelta(microseconds=event.at)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     attributes = {
         "specversion": "1.0",
@@ -75,6 +76,8 @@ def _attributes(event: Event, source: str, kind: str) -> Headers:
         "submittedby": event.owner,
         "contextid": event.context_id,
     }
+    if span:
+        attributes |= {"traceparent": span.traceparent, "tracestate": span.state}
     return [("content-type", _JSON), *((f"ce_{name}", value) for name, value in attributes.items() if value)]
 
 

@@ -13,10 +13,13 @@ from waypost_broker.kafka import progress
 from waypost_broker.kafka.clients import NotSent, Publisher, Record
 from waypost_broker.kafka.cloudevents import records_of
 from waypost_broker.logs import log
+from waypost_broker.store import sets
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import Event, ExportRow, Writer
 from waypost_broker.store.store import Store
+from waypost_broker.tasks import machine
 from waypost_broker.tasks.feed import Entry, Positions, Window, merge
+from waypost_broker.tracing.context import Place, span_in
 
 _WINDOW_EVENTS = 500
 _WINDOW_BYTES = 2_000_000
@@ -90,9 +93,10 @@ class Export:
         events = list(merge(windows, cursor))
         if cursor == before:
             return row, False
+        spans = await self._spans(events)
         records: list[list[Record]] = []
         for count, event in enumerate(events, 1):
-            records += records_of(event, self._kafka)
+            records += records_of(event, spans.get((event.tenant, event.subject)), self._kafka)
             if count % _EVENTS_PER_TURN == 0:
                 await asyncio.sleep(0)
         await self._publisher.send(records)
@@ -102,6 +106,14 @@ class Export:
             metrics.KAFKA_MISSED.inc(missed)
             log.warning("kafka_records_missed", count=missed)
         return await self._save(progress.moved(row, cursor)), _distance(cursor, heads) > 0
+
+    async def _spans(self, events: list[Event]) -> dict[sets.Name, Place]:
+        """Those of the tasks that are traced, by subject."""
+        tasks = {(event.tenant, event.subject.partition("/")[2]) for event in events if event.agent_type}
+        return {
+            (tenant, machine.subject(task_id)): span_in(trace, task_id)
+            for tenant, task_id, trace in await sets.fetch(self._store, "wanted_traces", tasks)
+        }
 
     async def _window(self, writer: int, after: int, head: int) -> Window:
         span = {"writer": writer, "after": after, "content": self._with_content}

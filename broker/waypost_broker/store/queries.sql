@@ -291,6 +291,10 @@ FROM events LEFT JOIN events AS earlier
 WHERE events.writer = :writer AND events.position > :after AND events.position <= :through
 ORDER BY events.position
 
+-- name: wanted_traces
+SELECT tenant, task_id, trace FROM {wanted} CROSS JOIN tasks
+WHERE tenant = wanted_tenant AND task_id = wanted_id AND trace <> ''
+
 -- name: task_events
 SELECT {events} FROM events
 WHERE subject = :subject AND tenant = :tenant AND number >= :first AND number <= :last ORDER BY number

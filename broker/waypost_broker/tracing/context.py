@@ -28,6 +28,10 @@ class Place(msgspec.Struct, frozen=True, array_like=True, gc=False):
     def is_sampled(self) -> bool:
         return bool(self.flags & _SAMPLED)
 
+    @property
+    def traceparent(self) -> str:
+        return f"00-{self.trace_id}-{self.span_id}-{self.flags:02x}"
+
 
 read = msgspec.json.Decoder(Place).decode
 
@@ -38,8 +42,12 @@ def stored(place: Place | None) -> str:
 
 def span_of(task: TaskRow, attempt: int = 0) -> Place:
     """The task's own span, or that of one attempt."""
-    span_id = blake2b(f"{task.task_id}.{attempt}".encode(), digest_size=8).hexdigest()
-    return replace(read(task.trace), span_id=span_id, leased_at=0)
+    return span_in(task.trace, task.task_id, attempt)
+
+
+def span_in(trace: str, task_id: str, attempt: int = 0) -> Place:
+    span_id = blake2b(f"{task_id}.{attempt}".encode(), digest_size=8).hexdigest()
+    return replace(read(trace), span_id=span_id, leased_at=0)
 
 
 def inherit(child: TaskRow, parent: TaskRow) -> None:
@@ -51,5 +59,5 @@ def inherit(child: TaskRow, parent: TaskRow) -> None:
 def begin_attempt(task: TaskRow, now: int, delivery: Delivery) -> None:
     task.trace = stored(replace(read(task.trace), leased_at=now))
     place = span_of(task, task.attempt)
-    delivery.traceparent = f"00-{place.trace_id}-{place.span_id}-{place.flags:02x}"
+    delivery.traceparent = place.traceparent
     delivery.tracestate = place.state
