@@ -44,6 +44,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refuses to sign the event log. Run waypost audit verify"
 
+      - alert: WaypostKafkaExportStalled
+        # A busy export always has some lag, but that also falls. Every node reports the whole of it.
+        expr: max(waypost_kafka_export_lag_records > 0 and resets(waypost_kafka_export_lag_records[5m]) == 0)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} log records wait for Kafka, and nothing past them is deleted. See kafka_failed in the log"
+
       - alert: WaypostNodeDown
         expr: up{job="waypost"} == 0
         for: 2m

@@ -74,3 +74,21 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: waypost, instance: b}
             exp_annotations: {summary: b does not answer}
+
+  # Busy until minute 20, stalled until 40, and then it catches up. The other node has no export.
+  - interval: 1m
+    input_series:
+      - series: 'waypost_kafka_export_lag_records{instance="a"}'
+        values: 9 40 7 30 8 50 6 20 9 40 7 30 8 50 6 20 9 40 7 30 0+100x10 1000x9 900-100x9 0x20
+      - {series: 'waypost_kafka_export_lag_records{instance="b"}', values: 0x70}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: WaypostKafkaExportStalled}
+      - {eval_time: 29m, alertname: WaypostKafkaExportStalled}
+      - eval_time: 39m
+        alertname: WaypostKafkaExportStalled
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: 1000 log records wait for Kafka, and nothing past them is deleted. See kafka_failed in the log
+      - {eval_time: 45m, alertname: WaypostKafkaExportStalled}
+      - {eval_time: 70m, alertname: WaypostKafkaExportStalled}
