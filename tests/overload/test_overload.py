@@ -8,8 +8,12 @@ import grpc
 import httpx
 import pytest
 from google.rpc import error_details_pb2, status_pb2
+from mcp import MCPError
 
 from tests.conftest import running_broker
+from tests.mcp.support import CURRENT, OLDER, mcp_client
+from tests.mcp.support import failure as tool_failure
+from tests.rest.sockets import Socket
 from tests.tasks.support import Stage, done, until
 from waypost import errors
 from waypost.v1 import tasks_pb2 as pb
@@ -119,3 +123,44 @@ async def test_a_flood_is_refused_with_a_hint_and_holds_up_nobody_else(stage):
         )
         assert later > ROOM / 2
     await until(lambda: not stage.metric("waypost_queued_calls"))
+
+
+@contextlib.asynccontextmanager
+async def overloaded(stage):
+    flood, request = await stage.session(), pb.SubmitTaskRequest(agent_type=await stage.agent(), input=b"{}")
+    await stage.database.execute("INSERT INTO brake DEFAULT VALUES")
+    calls = [flood.new_call("SubmitTask", request) for _ in range(2 * ROOM)]
+    await flood.send(calls=calls)
+    replies = [asyncio.create_task(refused(flood.reply(call.id, pb.Task))) for call in calls]
+    try:
+        assert await replies[-1]
+        yield
+    finally:
+        await stage.database.execute("DELETE FROM brake")
+        await asyncio.gather(*replies)
+
+
+async def test_mcp_and_the_websocket_refuse_one_call_and_stay_usable(stage):
+    broker, agent = stage.broker, await stage.agent(offer_as_tool=True)
+    tool, url = f"agent__{agent}", f"{broker.url}/mcp"
+    token = await stage.token(await stage.agent(grants=[f"tool:{tool}"]))
+    path = f"/v1/tasks/{(await stage.admin.submit_task(await stage.agent(), {})).task_id}/events"
+    socket = stage.enter_context(Socket(broker))
+    assert socket.ask(token=broker.admin_token)["principal"] == "user:admin"
+
+    async with mcp_client(url, token, CURRENT) as current, mcp_client(url, token, OLDER) as older:
+        async with overloaded(stage):
+            frame = socket.ask(id=1, watch=path)
+            refusals = [frame["error"]]
+            for client in (current, older):
+                with pytest.raises(MCPError) as raised:
+                    await client.list_tools()
+                refusals += (raised.value.data, tool_failure(await client.call_tool(tool, {})))
+        assert frame["id"] == 1
+        for refusal in refusals:
+            assert (refusal["reason"], refusal["details"]) == ("OVERLOADED", {"retry_after_seconds": HINT})
+
+        assert socket.ask(id=1, watch=path)["data"]["state"] == "submitted"
+        for client in (current, older):
+            assert tool in {listed.name for listed in (await client.list_tools()).tools}
+    assert not await stage.database.fetchval("SELECT count(*) FROM tasks WHERE agent_type = $1", agent)
