@@ -3,8 +3,10 @@
 import argparse
 import os
 import platform
+import resource
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -28,43 +30,47 @@ from perf.tasks import measure_tasks
 from perf.unary import measure_unary
 from perf.writes import measure_latency, measure_writes
 
-_BENCHMARKS = {
+_TARGETS = {
     "writes": measure_writes,
     "tasks": measure_tasks,
     "flows": measure_flows,
     "gate": measure_gate,
     "unary": measure_unary,
-    "latency": measure_latency,
-    "gateway": measure_gateway,
-    "nodes": measure_nodes,
+}
+_SPEED = _TARGETS | {"latency": measure_latency, "gateway": measure_gateway, "nodes": measure_nodes}
+# The last two leave the disk busy for a while.
+_SCALE = {
+    "footprint": measure_footprint,
     "idle": measure_idle,
     "fanout": measure_fanout,
-    "documents": measure_documents,
     "streams": measure_streams,
-    "footprint": measure_footprint,
+    "documents": measure_documents,
     "growth": measure_growth,
-    "soak": measure_soak,
 }
-_GROUPS = {
-    "targets": ["writes", "tasks", "flows", "gate", "unary"],
-    "default": [name for name in _BENCHMARKS if name != "soak"],
-    "all": list(_BENCHMARKS),
-}
+_BENCHMARKS = _SPEED | _SCALE | {"soak": measure_soak}
+_GROUPS = {"targets": _TARGETS, "speed": _SPEED, "scale": _SCALE, "all": _BENCHMARKS}
 _OVERRIDES = ("rounds", "seconds", "in_flight", "stored", "soak_seconds", "dbos_workflows")
 
 
-async def measure(names: list[str], options: Options, output: Path) -> Results:
+async def measure(names: list[str], options: Options, output: Path) -> tuple[Results, list[str]]:
+    """The results, and the benchmarks that failed. A failure does not stop the others."""
     results: Results = {}
+    failed = []
     for name in names:
         started, load_average = time.perf_counter(), os.getloadavg()[0]
-        part = await _BENCHMARKS[name](options)
+        try:
+            part = await _BENCHMARKS[name](options)
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+            continue
         took = time.perf_counter() - started
         machine = {"cores": os.cpu_count(), "python": platform.python_version(), "load_before": load_average}
         part["measured"] = {name: {**asdict(options), **machine, "took_seconds": took}}
         add_to(output, part)
         results = merged(results, part)
         print(f"{name} took {took:.0f} s", file=sys.stderr)
-    return results
+    return results, failed
 
 
 def _between(least: float, most: float, kind: type = int) -> Callable[[str], float]:
@@ -83,9 +89,10 @@ def main() -> None:
         "--only",
         nargs="+",
         choices=[*_BENCHMARKS, *_GROUPS],
-        default=["default"],
+        default=["speed", "scale"],
         metavar="NAME",
-        help=f"of {', '.join(_BENCHMARKS)}; `targets` is the first five, and `all` adds soak to the default",
+        help=f"of {', '.join(_BENCHMARKS)}; or `targets` (to unary), `speed` (to nodes), `scale` (the rest"
+        " but soak) or `all`. The default is speed and scale",
     )
     add("--quick", action="store_true", help="tiny sizes, which only show that the benchmarks work")
     add("--markdown", action="store_true", help="print the tables as Markdown")
@@ -101,7 +108,13 @@ def main() -> None:
     options = replace(QUICK if arguments.quick else Options(), **given)
     names = list(dict.fromkeys(name for chosen in arguments.only for name in _GROUPS.get(chosen, [chosen])))
     output = arguments.output or (LATEST.with_name("quick.json") if options.quick else LATEST)
-    show(uvloop.run(measure(names, options, output)), arguments.markdown)
+    # For the watchers' connections. The brokers inherit it.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    results, failed = uvloop.run(measure(names, options, output))
+    if results:
+        show(results, arguments.markdown)
+    if failed:
+        sys.exit(f"These failed, and {output} keeps any earlier results of theirs: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

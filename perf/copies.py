@@ -1,6 +1,7 @@
 """Fills a store with copies of one context and one task, each with its events chained into the log."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from waypost_broker import clock
 from waypost_broker.config import Limits
 from waypost_broker.hub import read_page
-from waypost_broker.store.backend import Batch
+from waypost_broker.store.backend import Batch, Blocked
 from waypost_broker.store.postgres import Postgres
 from waypost_broker.store.rows import ContextRow, Event, Row, TaskRow, Writer
 from waypost_broker.store.store import Store
@@ -22,6 +23,7 @@ _BATCH = 500
 # While one waits for the database, the next makes its batch.
 _WRITERS = 3
 _LEASE_SECONDS = 60
+_ATTEMPTS = 50
 _APART = clock.SECOND // 1000
 
 
@@ -88,8 +90,16 @@ async def _write(url: str, store: Store, batches: Iterator[tuple[Batch, list[Eve
     slot = WriterSlot(backend, lambda: store.rows(Writer, "writers"), _LEASE_SECONDS)
     try:
         for batch, events in batches:
-            await slot.append(batch, events)
+            await _append(slot, batch, events)
         slot.lease_seconds = 0
         await slot.append(Batch(), [])
     finally:
         await backend.close()
+
+
+async def _append(slot: WriterSlot, batch: Batch, events: list[Event]) -> None:
+    """On a busy disk, one writer can hold the lock that extends a table for longer than another waits."""
+    for _ in range(_ATTEMPTS - 1):
+        with contextlib.suppress(Blocked):
+            return await slot.append(batch, events)
+    return await slot.append(batch, events)

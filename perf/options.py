@@ -18,7 +18,8 @@ class Options:
     watchers: int = 1000
     watches: int = 10_000
     stored: int = 1_000_000
-    stream_events: int = 10_000
+    """Contexts in the large store, which has as many tasks."""
+    stream_events: int = 5000
     soak_seconds: float = 1200
     dbos_workflows: str = "sync"
     """Or "async", which is slower."""
@@ -36,6 +37,6 @@ QUICK = Options(
     watchers=20,
     watches=100,
     stored=4000,
-    stream_events=100,
+    stream_events=200,
     soak_seconds=0.4,
 )

@@ -1,5 +1,6 @@
 """The file of results, and the targets that they are held against."""
 
+import fcntl
 import json
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -49,10 +50,13 @@ def merged(results: Results, part: Results) -> Results:
 
 def load(path: Path) -> Results:
     """Nothing, if the file is missing or does not say how it was measured."""
-    results = json.loads(path.read_text()) if path.exists() else {}
+    results = json.loads(path.read_text() or "{}") if path.exists() else {}
     return results if "measured" in results else {}
 
 
 def add_to(path: Path, part: Results) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(merged(load(path), part), indent=2))
+    with path.open("a") as file:
+        # Two runs may share the file.
+        fcntl.flock(file, fcntl.LOCK_EX)
+        path.write_text(json.dumps(merged(load(path), part), indent=2))
