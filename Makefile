@@ -10,7 +10,7 @@ PACKAGES := $(STUDIO)/node_modules/.package-lock.json
 # Node is pinned with the other tools, so the machine needs none.
 NPM := PATH="$(CURDIR)/$(BIN):$$PATH" npm --prefix $(STUDIO) --loglevel error
 
-.PHONY: setup studio demo test lint lint-python lint-studio wheel chaos bench protos pin
+.PHONY: setup studio demo test lint lint-python lint-studio wheel chaos bench load protos pin
 
 setup: .venv/ready
 
@@ -63,6 +63,9 @@ chaos: setup
 
 bench: setup
 	$(BIN)/python -m perf $(ARGS)
+
+load: setup
+	$(BIN)/python -m perf.swarm $(ARGS)
 
 protos: setup
 	$(BIN)/python scripts/protos.py generate
