@@ -10,6 +10,7 @@ import pytest
 from tests.audit.support import refund
 from tests.conftest import running_broker
 from tests.flows.support import crash, node
+from tests.forking import ForkedBroker
 from tests.storage.support import contents, place, storage
 from tests.tasks.support import until
 from tests.tools.support import Desk
@@ -175,6 +176,28 @@ def test_nothing_is_overwritten_or_left_out_in_silence(small, tmp_path):
     assert "not in this artifact store" in storage(*new, data, "--no-keys", status=1)
     assert "without keys and without artifacts" in storage(*new, data, "--no-keys", "--no-artifacts")
     assert [file.name for file in (tmp_path / "new/node").iterdir()] == ["last-checkpoints.json"]
+
+
+def test_a_moved_database_is_neither_served_nor_backed_up_by_mistake(small, postgres, tmp_path):
+    data, url = shutil.copytree(small[0], tmp_path / "data"), postgres.new_database()
+    # To the driver, an empty URL means the machine's own server. This folder has nothing to send there.
+    assert "must start with postgres" in storage("move", "", "--data-dir", tmp_path / "none", status=1)
+    assert "does not exist" in storage("move", f"{url}_typo", "--data-dir", data, status=1)
+    storage("move", url, "--data-dir", data)
+
+    assert "was moved to PostgreSQL" in storage("backup", tmp_path / "stale", "--data-dir", data, status=1)
+    assert "was moved to PostgreSQL" in storage("move", postgres.new_database(), "--data-dir", data, status=1)
+    with pytest.raises(RuntimeError, match="was moved to PostgreSQL"), ForkedBroker(data):
+        pass
+    storage("backup", tmp_path / "fresh", *place(data, url))
+
+    # With the old file gone, a broker would otherwise begin on an empty one, and a restore make a dead one.
+    (data / "waypost.db").unlink()
+    with pytest.raises(RuntimeError, match="was moved to PostgreSQL"), ForkedBroker(data):
+        pass
+    assert "waypost.db.moved" in storage("restore", tmp_path / "fresh", "--data-dir", data, status=1)
+    (data / "waypost.db.moved").unlink()
+    storage("restore", tmp_path / "fresh", "--data-dir", data)
 
 
 def test_artifacts_go_to_s3_and_come_back(small, s3, tmp_path):

@@ -79,6 +79,8 @@ async def test_a_full_disk_refuses_changes_until_there_is_room(cramped):
         upload = await http.post("/v1/artifacts", content=bytes(2**16))
         assert "disk for artifacts is full" in upload.json()["error"]["message"]
         assert (await stage.admin.get_task(delivery.task_id)).state == "working"
+        verdict = await http.post("/v1/audit/verify", json={})
+        assert verdict.raise_for_status().json()["intact"]
 
         (disk / "filler").unlink()
         await worker.report(delivery, complete=done({}))

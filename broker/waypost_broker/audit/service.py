@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 from waypost import _log_format
-from waypost.errors import LogDamaged
+from waypost.errors import LogDamaged, StorageFull
 from waypost.keys import load_public_key
 from waypost.v1 import audit_pb2 as pb
 from waypost_broker import checks
@@ -46,8 +46,8 @@ class AuditService:
         caller = call.caller
         tenant = None if caller.is_admin and caller.tenant == DEFAULT_TENANT else caller.tenant
         async with self._verifying:
-            # The check itself reports what keeps the log from being signed.
-            with contextlib.suppress(LogDamaged), damage.reading("The log"):
+            # The check itself reports what keeps the log from being signed, and needs no room.
+            with contextlib.suppress(LogDamaged, StorageFull), damage.reading("The log"):
                 await self._notary.sign_due()
             saved = [*given, *self._witness.checkpoints.values()]
             verification = Verification(

@@ -142,6 +142,8 @@ class Storage:
             await store.put(row["mark"], Content.of(b""))
 
     async def move_to(self, url: str) -> None:
+        if not url.startswith(("postgres://", "postgresql://")):
+            raise InvalidRequest("The URL to move to must start with postgres:// or postgresql://.")
         if not isinstance(self._database, SqliteFile):
             raise InvalidRequest("These settings name PostgreSQL already. A move starts from SQLite.")
         if not self._database.path.exists():
@@ -149,7 +151,14 @@ class Storage:
         # A broker that kept running would take changes that the copy lacks.
         with sqlite.claim(self._database.path, "Stop it before the move."):
             async with self._database.snapshot() as snapshot:
-                await PostgresDatabase(url).load(snapshot.storage_format, snapshot.source)
+                # First, so that no crash leaves two databases that both seem current.
+                (mark := sqlite.moved_mark(self._database.path)).touch()
+                try:
+                    sync(mark.parent)
+                    await PostgresDatabase(url).load(snapshot.storage_format, snapshot.source)
+                except BaseException:
+                    mark.unlink()
+                    raise
 
 
 async def _save_content(folder: Folder, store: Backend, name: str, size: int, digest: str) -> bool:

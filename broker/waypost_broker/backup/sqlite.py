@@ -35,6 +35,7 @@ class SqliteFile:
     @contextlib.asynccontextmanager
     async def snapshot(self) -> AsyncIterator[Snapshot]:
         """In WAL mode a reader holds no writer up."""
+        sqlite.refuse_if_moved(self.path)
         if not self.path.is_file():
             raise self.absent()
         try:
@@ -48,7 +49,7 @@ class SqliteFile:
 
     async def require_empty(self) -> None:
         # SQLite would apply an old write-ahead log to the new file.
-        for file in (self.path, Path(f"{self.path}-wal")):
+        for file in (self.path, Path(f"{self.path}-wal"), sqlite.moved_mark(self.path)):
             if file.exists():
                 raise InvalidRequest(f"{file} exists, and is never overwritten. Move it away first.")
 

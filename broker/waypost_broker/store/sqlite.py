@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-from waypost.errors import StorageFull, Unavailable
+from waypost.errors import InvalidRequest, StorageFull, Unavailable
 from waypost_broker.logs import log
 from waypost_broker.store import backend
 from waypost_broker.store.backend import Batch, OutcomeUnknown, Refused
@@ -21,6 +21,8 @@ from waypost_broker.store.tables import Key, Table
 T = TypeVar("T")
 
 _STEPS_ON_THE_LOOP = 100_000
+_KEPT_LOG_BYTES = 2**24
+"""The write-ahead log grows during a backup, and would otherwise keep that size."""
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
 """The second is what a quota or a limit on a file's size gives."""
 _BAD_CONTENT = (
@@ -37,6 +39,7 @@ class Sqlite:
     shared = False
 
     def __init__(self, path: Path) -> None:
+        refuse_if_moved(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o600)
         self._claim = claim(path, "Several nodes need PostgreSQL.")
@@ -131,12 +134,26 @@ def claim(path: Path, advice: str) -> IO[str]:
     return lock
 
 
+def moved_mark(path: Path) -> Path:
+    """An empty file, so that it also fits on a full disk."""
+    return Path(f"{path.resolve()}.moved")
+
+
+def refuse_if_moved(path: Path) -> None:
+    """The old state would be served or backed up as if it were the present one."""
+    if (mark := moved_mark(path)).exists():
+        raise InvalidRequest(
+            f"{path} was moved to PostgreSQL. Give that --database-url, or remove {mark} to use SQLite again."
+        )
+
+
 def _connect(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
     # fullfsync is for macOS, where a plain fsync stops at the drive's cache.
+    # With secure_delete = FAST, an erased payload of over a page would stay in the file.
     connection.executescript(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-        " PRAGMA secure_delete = FAST"
+        f" PRAGMA secure_delete = ON; PRAGMA journal_size_limit = {_KEPT_LOG_BYTES}"
     )
     return connection
 
