@@ -15,7 +15,7 @@ for name in (
     "outbound.mcp.client",
 ):
     import_module(f"waypost_broker.{name}")
-for name in ("tests.forking", "typer._adapters", "ruamel.yaml"):
+for name in ("tests.forking", "ruamel.yaml"):
     import_module(name)
 # A collection in a fork would copy every page that it visits.
 gc.freeze()

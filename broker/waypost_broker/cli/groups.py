@@ -1,7 +1,10 @@
-"""The commands that talk to a broker, in the order of the help."""
+"""All of the commands, in the order of the help."""
+
+from typing import Annotated
 
 import typer
 
+from waypost._version import __version__
 from waypost_broker.cli import (
     access,
     activity,
@@ -9,6 +12,7 @@ from waypost_broker.cli import (
     approvals,
     artifacts,
     audit,
+    broker,
     contexts,
     credentials,
     flows,
@@ -31,6 +35,7 @@ flows.commands.add_typer(trials.commands)
 
 # Those with no name give their commands to `waypost` itself.
 _GROUPS = (
+    ("", broker.commands),
     ("", credentials.commands),
     ("agents", agents.commands),
     ("skills", skills.commands),
@@ -56,8 +61,32 @@ _GROUPS = (
 )
 
 
-def add_groups(app: typer.Typer, first_word: str) -> None:
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"waypost {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def command_line(first_word: str) -> typer.Typer:
     """Only the group that the word names, if it names one, because Typer builds all that it is given."""
+    app = typer.Typer(
+        callback=_root,
+        help="Run a Waypost broker, or talk to one.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
     named = [(name, commands) for name, commands in _GROUPS if name and name == first_word]
     for name, commands in named or _GROUPS:
         app.add_typer(commands, name=name or None)
+    return app

@@ -7,8 +7,6 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import pairwise
 
-import snowballstemmer
-
 # Han, kana and hangul. With no spaces to go by, pairs of characters stand in for words.
 _UNSPACED = "\u3005\u3007\u3041-\u30fa\u30fc\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\U00020000-\U000323af"
 _RUN = re.compile(rf"([{_UNSPACED}]+)|[^\W_{_UNSPACED}]+")
@@ -47,4 +45,7 @@ def terms(text: str) -> Iterator[str]:
 
 @functools.lru_cache(maxsize=2**16)
 def _stem(word: str) -> str:
+    # It loads thirty languages, which a broker that routes nothing should not hold.
+    import snowballstemmer
+
     return str(snowballstemmer.stemmer("english").stemWord(word))
