@@ -5,7 +5,7 @@ from typing import Protocol
 
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Route, Router
+from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from waypost.errors import MethodNotAllowed, NotFound, Unavailable, WaypostError
@@ -15,6 +15,7 @@ from waypost_broker.edges.rest.bindings import BINDINGS, Binding
 from waypost_broker.edges.rest.events import EventStream
 from waypost_broker.edges.rest.openapi import openapi_json
 from waypost_broker.edges.rest.replies import JSON, event_frame, refusal_frame, refusal_reply, result_reply
+from waypost_broker.edges.rest.router import route_by_prefix
 from waypost_broker.edges.rest.transfers import TransferRoutes
 from waypost_broker.gate.call import ANYONE, Arrival, HttpRequest, arrive
 from waypost_broker.gate.gate import Gate
@@ -44,7 +45,7 @@ def create_app(
         if binding.method.is_transfer and binding.verb == "GET":
             paths[binding.path]["HEAD"] = binding
     routes = [Route(path, _Resource(gate, config, transfers, verbs)) for path, verbs in paths.items()]
-    return Router([*routes, *others], redirect_slashes=False, default=_Resource(gate, config, transfers, {}))
+    return route_by_prefix([*routes, *others], _Resource(gate, config, transfers, {}))
 
 
 def _pages(probes: Probes) -> dict[str, _Page]:
