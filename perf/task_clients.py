@@ -27,9 +27,9 @@ class SdkTasks:
 
     async def run_one(self) -> None:
         number = next(self._numbers)
-        submitted = await self._client.submit_task(AUTHOR, document(number, 0))
-        _check(number, await self._client.wait_task(submitted.task_id))
-        self.ids[number] = submitted.task_id
+        task = await self._client.run_task(AUTHOR, document(number, 0))
+        _check(number, task)
+        self.ids[number] = task.task_id
 
 
 async def check_read_back(reader: waypost.Client, ids: dict[int, str], count: int) -> None:

@@ -70,6 +70,8 @@ class Method:
     mutates: bool
     takes_intent: bool
     takes_message: bool
+    waits_if_asked: bool
+    """Whether it has a `wait_seconds` that is 0 if unset."""
 
     @property
     def is_public(self) -> bool:
@@ -97,6 +99,7 @@ def _method(descriptor: MethodDescriptor) -> Method:
         mutates="idempotency_key" in fields,
         takes_intent="intent" in fields,
         takes_message="message" in fields,
+        waits_if_asked="wait_seconds" in fields and not fields["wait_seconds"].has_presence,
     )
 
 

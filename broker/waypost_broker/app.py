@@ -116,6 +116,7 @@ from waypost_broker.tasks.intake import Intake
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.lineage import Recalls
 from waypost_broker.tasks.reads import TaskReads
+from waypost_broker.tasks.recent import RecentEvents
 from waypost_broker.tasks.reports import TaskReports
 from waypost_broker.tasks.submission import TaskSubmission
 from waypost_broker.tasks.upkeep import TaskUpkeep
@@ -246,7 +247,9 @@ async def serving(
         stack.push_async_callback(remote_agents.close)
         presence = AgentPresence(store, remote_agents.is_failing)
         intents = Intents(store, config, shared_count)
-        task_reads = TaskReads(store, hub)
+        recent = RecentEvents(store)
+        ledger.on_step.append(recent.note)
+        task_reads = TaskReads(store, hub, recent)
         webhook_outbox = WebhookOutbox(store, ledger, task_reads, inliner, broker_key, keyring, config)
         stack.push_async_callback(webhook_outbox.close)
         context_settings = ContextSettings(store, config.limits)

@@ -178,6 +178,7 @@ class BlockingClient:
     submit_task = _blocking(Client.submit_task)
     execute = _blocking(Client.execute)
     get_task = _blocking(Client.get_task)
+    run_task = _blocking(Client.run_task)
     wait_task = _blocking(Client.wait_task)
     list_tasks = _iterating(Client.list_tasks)
     watch_task = _iterating(Client.watch_task)

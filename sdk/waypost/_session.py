@@ -85,6 +85,15 @@ class Session:
             self._next_batch.workers.append(update)
             self._send_frame()
 
+    def return_credit(self, agent_type: str, credit: int, patience: int) -> None:
+        """It waits for the next frame, unless more than `patience` of it is unsent."""
+        if self.connected:
+            updates = self._next_batch.workers
+            if credit:
+                (updates[-1] if updates else updates.add(agent_type=agent_type)).credit += credit
+            if updates and updates[-1].credit > patience:
+                self._send_frame()
+
     async def close(self) -> None:
         self._closed = True
         if self._runner is not None:
@@ -227,8 +236,8 @@ class Session:
                 self._wake_writer.set()
             if self._worker is not None and not self._closed:
                 for delivery in frame.deliveries:
+                    # It goes with the next frame, which at the latest is a heartbeat.
                     self._next_batch.acknowledged = delivery.number
-                    self._send_frame()
                     self._worker.deliver(delivery)
                 for recall in frame.recalls:
                     self._worker.recall(recall)

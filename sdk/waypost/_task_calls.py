@@ -39,6 +39,7 @@ class TaskCalls(Calls):
         context_version: int | None = None,
         message: Content | Message | None = None,
         write_output: Literal["merge", "replace"] | None = None,
+        wait_seconds: float = 0,
         deadline_seconds: float = 0,
         max_attempts: int = 0,
         metadata: dict[str, Any] | None = None,
@@ -58,6 +59,8 @@ class TaskCalls(Calls):
     ) -> TaskInfo:
         """Store a task with an input, a context or a message, and return at once.
 
+        With `wait_seconds` (at most 60), return it with its content once it ends or pauses, or after that.
+
         Without `agent_type`, the broker routes it by `skill`, `tags` and `query`, or raises NoMatchingSkill
         or AmbiguousSkill. A `query` with nothing else to work on is also the task's message.
         In a handler, the task is a child of the handler's, unless `parent_task_id` is "".
@@ -70,6 +73,7 @@ class TaskCalls(Calls):
             context_version=context_version,
             message=None if message is None else await self._message(message, idempotency_key),
             write_output=enum_number(pb.OutputMode.DESCRIPTOR, write_output),
+            wait_seconds=wait_seconds,
             deadline_seconds=deadline_seconds,
             max_attempts=max_attempts,
             metadata=_json.encode_optional(metadata),
@@ -87,7 +91,18 @@ class TaskCalls(Calls):
             intent=intent,
             idempotency_key=idempotency_key,
         )
-        return read(TaskInfo, await self._call(_SUBMIT, request))
+        return read(TaskInfo, await self._call(_SUBMIT, request, wait_seconds))
+
+    async def run_task(
+        self, /, agent_type: str = "", input: Any = None, *, timeout: float | None = None, **options: Any
+    ) -> TaskInfo:
+        """`submit_task` with these options and then `wait_task`, in one request if the task is quick."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        seconds = LONGEST_POLL_SECONDS if timeout is None else min(max(timeout, 0), LONGEST_POLL_SECONDS)
+        task = await self.submit_task(agent_type, input, wait_seconds=seconds, **options)
+        if seconds and task.state not in ("submitted", "working"):
+            return task
+        return await self.wait_task(task.task_id, timeout=deadline and deadline - time.monotonic())
 
     async def execute(
         self,

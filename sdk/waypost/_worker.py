@@ -29,7 +29,9 @@ class Worker:
 
     def connected(self) -> None:
         # Handlers that lost their lease with the last connection may still be running.
-        self._grant(self._concurrency - len(self._attempts))
+        if not self._draining:
+            credit = self._concurrency - len(self._attempts)
+            self._session.update_worker(WorkerUpdate(agent_type=self._agent_type, credit=credit))
 
     def disconnected(self) -> None:
         for attempt in self._attempts.values():
@@ -39,6 +41,7 @@ class Worker:
         name = (delivery.task_id, delivery.attempt)
         self._attempts[name] = attempt = Attempt(self._client, delivery, self._handler)
         attempt.running.add_done_callback(lambda _: self._forget(name))
+        self._return_credit(0)
 
     def recall(self, recall: Recall) -> None:
         if attempt := self._attempts.get((recall.task_id, recall.attempt)):
@@ -86,8 +89,11 @@ class Worker:
 
     def _forget(self, name: tuple[str, int]) -> None:
         del self._attempts[name]
-        self._grant(1)
+        self._return_credit(1)
 
-    def _grant(self, credit: int) -> None:
+    def _return_credit(self, credit: int) -> None:
+        """It is worth a frame of its own only once the broker has less than half of the credit left."""
         if not self._draining:
-            self._session.update_worker(WorkerUpdate(agent_type=self._agent_type, credit=credit))
+            self._session.return_credit(
+                self._agent_type, credit, self._concurrency // 2 - len(self._attempts)
+            )

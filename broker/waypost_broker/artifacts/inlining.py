@@ -2,7 +2,7 @@
 
 from google.protobuf.message import Message
 
-from waypost._stored_parts import stored_parts
+from waypost._stored_parts import STORED, stored_parts
 from waypost.errors import MalformedInput, TooLarge
 from waypost.v1 import messages_pb2 as pb
 from waypost_broker import payloads
@@ -24,6 +24,8 @@ class Inliner:
 
     async def fill(self, message: Message, reader: Caller, task_id: str) -> None:
         """`message` is of a task that `reader` may see. What is too large to put back becomes a URL."""
+        if STORED not in message.SerializeToString():
+            return
         room = self._limits.task_bytes + self._limits.request_bytes
         for part in list(stored_parts(message)):
             artifact = await self._store.get(ArtifactRow, reader.tenant, part.stored.artifact_id)

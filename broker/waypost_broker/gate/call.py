@@ -105,6 +105,12 @@ def arrive(edge: str, headers: Any = ()) -> Arrival:
     return Arrival(edge, new_trace_id(), time.perf_counter(), headers)
 
 
+def stop_if_caller_left() -> None:
+    """A commit outlasts a cancellation, and a caller that has left must not be waited for after it."""
+    if (current := asyncio.current_task()) and current.cancelling():
+        raise asyncio.CancelledError
+
+
 def new_trace_id() -> str:
     return f"{random.getrandbits(128):032x}"
 

@@ -58,6 +58,7 @@ class Gate:
     ) -> None:
         self.authenticator = authenticator
         self.turnstile = Turnstile(store.backlog, config.limits)
+        self.lull = store.lull
         self._store = store
         self._intents = intents
         self._freezes = freezes
@@ -109,9 +110,9 @@ class Gate:
         if (await find_tenant(self._store, caller.tenant)).suspended:
             raise suspended(caller.tenant)
 
-    def waits_after(self, method: Method) -> bool:
-        """Whether a call goes on after its change is stored."""
-        return method in self._finishers
+    def waits_after(self, method: Method, request: Any) -> bool:
+        """Whether a call may wait for an agent or a person after its change is stored."""
+        return method in self._finishers and (not method.waits_if_asked or bool(request.wait_seconds))
 
     def count_shed(self, method: Method, edge: str, calls: int) -> None:
         """For an edge that refuses calls on the turnstile's word, without bringing each one here."""
@@ -212,8 +213,9 @@ class Gate:
             call.keys = tuple(dict.fromkeys(keys))
             # A narrower token must not get the reply that a wider one got.
             scopes = " ".join(sorted(call.caller.scopes))
+            content = _without_wait(request) if method.waits_if_asked else request.SerializeToString()
             call.fingerprint = blake2b(
-                (method.name + scopes).encode() + request.SerializeToString(), digest_size=16, key=hash_key
+                (method.name + scopes).encode() + content, digest_size=16, key=hash_key
             ).digest()
             call.receipt_seconds = self._receipt_seconds
 
@@ -234,3 +236,11 @@ class Gate:
                     )
                 return method.response_type.FromString(receipt.response)
         return None
+
+
+def _without_wait(request: Any) -> bytes:
+    """A repeat may wait for longer or shorter than the first request did."""
+    seconds, request.wait_seconds = request.wait_seconds, 0
+    content: bytes = request.SerializeToString()
+    request.wait_seconds = seconds
+    return content

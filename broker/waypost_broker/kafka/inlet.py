@@ -24,7 +24,7 @@ from waypost.errors import (
     WrongArtifactStore,
 )
 from waypost.v1.tasks_pb2 import SubmitTaskRequest
-from waypost_broker import metrics, payloads, protojson
+from waypost_broker import checks, metrics, payloads, protojson
 from waypost_broker.api import METHODS
 from waypost_broker.config import Kafka
 from waypost_broker.gate.call import Caller, Proof, arrive
@@ -195,6 +195,8 @@ def _request(record: _Received) -> SubmitTaskRequest:
         raise MalformedInput("The name of a header is not UTF-8.")
     body, identity = cloudevents.unwrap(message.value() or b"", headers)
     request = protojson.decode(SubmitTaskRequest, body)
+    if request.wait_seconds:
+        raise checks.invalid("wait_seconds", "has no use in a topic, where nobody gets the reply")
     if not request.idempotency_key:
         # The time tells a record from the one that had its offset before the topic was made anew.
         place = (message.topic(), message.partition(), message.offset(), message.timestamp()[1])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from waypost.errors import Internal, InvalidRequest, Overloaded, StorageFull, Unavailable
 from waypost_broker import metrics
 from waypost_broker.logs import log
+from waypost_broker.lull import Lull
 from waypost_broker.store.backend import Backend, Batch, Blocked, Refused, full, unreachable
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import Row
@@ -46,6 +47,7 @@ class Committer:
         self._waiting_bytes = 0
         self._just_written: dict[tuple[Table, Key], int] = {}
         self._has_work = asyncio.Event()
+        self.lull = Lull()
         self._running = asyncio.create_task(self._run())
 
     def close(self) -> None:
@@ -74,6 +76,7 @@ class Committer:
 
     async def _run(self) -> None:
         while await self._has_work.wait():
+            await self.lull.wait(self.backlog)
             group = self._next_group()
             if not self._waiting:
                 self._has_work.clear()

@@ -44,6 +44,7 @@ class Store:
         """Rows in the news since this node's last commit. The reply to its next may be older than that."""
         self._reads_under_way = 0
         self.node = self._slot.node
+        self.lull = self._committer.lull
         self.follower = Follower(self.node, self.rows, self._announce)
         self.on_commit: list[Listener] = []
         """Told of the events that this node has just stored."""

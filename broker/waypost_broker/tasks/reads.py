@@ -12,28 +12,31 @@ from waypost.v1 import tasks_pb2 as pb
 from waypost.v1.errors_pb2 import Error
 from waypost_broker import checks, clock
 from waypost_broker.gate.call import Call
-from waypost_broker.hub import Hub, read_page
+from waypost_broker.hub import Hub
 from waypost_broker.store.rows import TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import machine, views
 from waypost_broker.tasks.machine import PAUSED, TERMINAL
+from waypost_broker.tasks.recent import RecentEvents
 
 _SETTLED = TERMINAL | PAUSED
 _PAGE_TOKEN = re.compile(r"((?P<time>[0-9]{1,18})-(?P<task_id>task_[0-9a-f]{28}))?")
 
 
 class TaskReads:
-    def __init__(self, store: Store, hub: Hub) -> None:
+    def __init__(self, store: Store, hub: Hub, recent: RecentEvents) -> None:
         self._store = store
         self._hub = hub
+        self._recent = recent
 
     async def get_task(self, call: Call, request: pb.GetTaskRequest) -> pb.Task:
         task = await self.after_wait(call, request.task_id, request.wait_seconds)
-        through = checks.within(request.as_of_event, "as_of_event", task.last_event) or task.last_event
-        content, after = views.Content(task), 0
+        return await self.view(task, checks.within(request.as_of_event, "as_of_event", task.last_event))
+
+    async def view(self, task: TaskRow, as_of_event: int = 0) -> pb.Task:
+        content, after, through = views.Content(task), 0, as_of_event or task.last_event
         while after < through:
-            limit = min(500, through - after)
-            events = await read_page(self._store, task.tenant, machine.subject(task.task_id), after, limit)
+            events = await self._recent.page(task, after, min(500, through - after))
             for event in events:
                 content.add(event)
             after = events[-1].number
@@ -55,7 +58,7 @@ class TaskReads:
         """Wait for the task's output. Its deadline ends the wait."""
         task = await self._settled(call, task_id)
         if task.state == "completed":
-            [last] = await read_page(self._store, task.tenant, machine.subject(task_id), task.last_event - 1)
+            [last] = await self._recent.page(task, task.last_event - 1, 1)
             if last.payload is None:
                 raise views.erased(task_id)
             return task, views.task_event(last).output

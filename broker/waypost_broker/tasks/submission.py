@@ -21,7 +21,7 @@ from waypost_broker.contexts import rules
 from waypost_broker.contexts.reads import read_context
 from waypost_broker.discovery.routing import Router
 from waypost_broker.gate import grants
-from waypost_broker.gate.call import Call
+from waypost_broker.gate.call import Call, stop_if_caller_left
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.change import Conflict
 from waypost_broker.store.rows import AgentRow, ContextRow, TaskRow
@@ -73,7 +73,15 @@ class TaskSubmission:
         self._outputs: BoundedCache[tuple[object, ...], _Cached] = BoundedCache(config.limits.cache_bytes)
 
     async def submit_task(self, call: Call, request: pb.SubmitTaskRequest) -> pb.Task:
-        return await self.submit(call, request, views.outline)
+        waits = checks.within(request.wait_seconds, "wait_seconds", 60)
+        return await self.submit(call, request, _named if waits else views.outline)
+
+    async def finish_submit_task(self, call: Call, request: pb.SubmitTaskRequest, task: pb.Task) -> pb.Task:
+        """A first request that waited has stored only the id for its repeats."""
+        if task.state and not request.wait_seconds:
+            return task
+        stop_if_caller_left()
+        return await self._reads.view(await self._reads.after_wait(call, task.task_id, request.wait_seconds))
 
     async def submit(self, call: Call, request: pb.SubmitTaskRequest, respond: Callable[[TaskRow], M]) -> M:
         if request.agent_type and (request.query or request.tags):
@@ -266,6 +274,10 @@ class TaskSubmission:
                 return await self._ledger.store(joint, call, lambda: respond(step.task))
         except Conflict:
             return None
+
+
+def _named(task: TaskRow) -> pb.Task:
+    return pb.Task(task_id=task.task_id)
 
 
 def _started(task: TaskRow) -> pb.ExecuteContextResponse:

@@ -517,6 +517,7 @@ class SubmitTaskRequest(_message.Message):
     TOKEN_BUDGET_FIELD_NUMBER: _builtins.int
     APPROVAL_FIELD_NUMBER: _builtins.int
     SCOPE_FIELD_NUMBER: _builtins.int
+    WAIT_SECONDS_FIELD_NUMBER: _builtins.int
     agent_type: _builtins.str
     """The agent to do it. Without one, the task is routed by `skill`, `tags` and `query`."""
     input: _builtins.bytes
@@ -551,6 +552,8 @@ class SubmitTaskRequest(_message.Message):
     """It fails once agents have reported more tokens than this for it and its children."""
     scope: _builtins.str
     """The scopes to pass on, separated by spaces. If unset, all that the parent task has, or else the caller."""
+    wait_seconds: _builtins.float
+    """Wait up to this long, at most 60, for the task to end or pause, and reply as GetTask would."""
     @_builtins.property
     def message(self) -> _messages_pb2.Message:
         """What the caller says to the agent."""
@@ -596,10 +599,11 @@ class SubmitTaskRequest(_message.Message):
         token_budget: _builtins.int = ...,
         approval: _approvals_pb2.ApprovalPolicy | None = ...,
         scope: _builtins.str | None = ...,
+        wait_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "_scope", b"_scope", "approval", b"approval", "context_version", b"context_version", "message", b"message", "scope", b"scope", "webhook", b"webhook"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "_scope", b"_scope", "accepted_output_modes", b"accepted_output_modes", "agent_type", b"agent_type", "approval", b"approval", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "deadline_seconds", b"deadline_seconds", "idempotency_key", b"idempotency_key", "input", b"input", "intent", b"intent", "max_attempts", b"max_attempts", "message", b"message", "metadata", b"metadata", "parent_task_id", b"parent_task_id", "query", b"query", "schema_id", b"schema_id", "scope", b"scope", "skill", b"skill", "tags", b"tags", "token_budget", b"token_budget", "webhook", b"webhook", "write_output", b"write_output"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_version", b"_context_version", "_scope", b"_scope", "accepted_output_modes", b"accepted_output_modes", "agent_type", b"agent_type", "approval", b"approval", "context_id", b"context_id", "context_version", b"context_version", "conversation_id", b"conversation_id", "deadline_seconds", b"deadline_seconds", "idempotency_key", b"idempotency_key", "input", b"input", "intent", b"intent", "max_attempts", b"max_attempts", "message", b"message", "metadata", b"metadata", "parent_task_id", b"parent_task_id", "query", b"query", "schema_id", b"schema_id", "scope", b"scope", "skill", b"skill", "tags", b"tags", "token_budget", b"token_budget", "wait_seconds", b"wait_seconds", "webhook", b"webhook", "write_output", b"write_output"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__context_version: _TypeAlias = _typing.Literal["context_version"]  # noqa: Y015
     _WhichOneofArgType__context_version: _TypeAlias = _typing.Literal["_context_version", b"_context_version"]  # noqa: Y015

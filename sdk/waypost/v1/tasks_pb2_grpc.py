@@ -87,7 +87,8 @@ class TaskServiceServicer:
     """
 
     def SubmitTask(self, request, context):
-        """Stores a task and returns it at once, without its content. If no worker is free, it waits in the agent's queue.
+        """Stores a task and returns it at once, without its content, unless `wait_seconds` is set. If no worker is
+        free, the task waits in the agent's queue.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -34,7 +34,9 @@ class TaskServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> TaskServiceAsyncStub: ...
     SubmitTask: _grpc.UnaryUnaryMultiCallable[_tasks_pb2.SubmitTaskRequest, _tasks_pb2.Task]
-    """Stores a task and returns it at once, without its content. If no worker is free, it waits in the agent's queue."""
+    """Stores a task and returns it at once, without its content, unless `wait_seconds` is set. If no worker is
+    free, the task waits in the agent's queue.
+    """
     ExecuteContext: _grpc.UnaryUnaryMultiCallable[_tasks_pb2.ExecuteContextRequest, _tasks_pb2.ExecuteContextResponse]
     """Gives a context to an agent and waits for the output. TASK_FAILED if the task ends or pauses without
     one, or is still running when the wait is over.
@@ -62,7 +64,9 @@ class TaskServiceAsyncStub(TaskServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     SubmitTask: _aio.UnaryUnaryMultiCallable[_tasks_pb2.SubmitTaskRequest, _tasks_pb2.Task]  # type: ignore[assignment]
-    """Stores a task and returns it at once, without its content. If no worker is free, it waits in the agent's queue."""
+    """Stores a task and returns it at once, without its content, unless `wait_seconds` is set. If no worker is
+    free, the task waits in the agent's queue.
+    """
     ExecuteContext: _aio.UnaryUnaryMultiCallable[_tasks_pb2.ExecuteContextRequest, _tasks_pb2.ExecuteContextResponse]  # type: ignore[assignment]
     """Gives a context to an agent and waits for the output. TASK_FAILED if the task ends or pauses without
     one, or is still running when the wait is over.
@@ -93,7 +97,9 @@ class TaskServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _tasks_pb2.SubmitTaskRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tasks_pb2.Task, _abc.Awaitable[_tasks_pb2.Task]]:
-        """Stores a task and returns it at once, without its content. If no worker is free, it waits in the agent's queue."""
+        """Stores a task and returns it at once, without its content, unless `wait_seconds` is set. If no worker is
+        free, the task waits in the agent's queue.
+        """
 
     @_abc_1.abstractmethod
     def ExecuteContext(

@@ -59,7 +59,7 @@ class _Rpc:
         self._version = version
 
     async def unary(self, body: bytes, context: Context) -> bytes:
-        arrival = arrive(_EDGE, context.invocation_metadata())
+        arrival = arrive(_EDGE)
         try:
             exchange, result, write = await self._perform(body, context, arrival)
             if exchange.parameters.extended:
@@ -69,7 +69,7 @@ class _Rpc:
             await self._abort(context, error, arrival)
 
     async def stream(self, body: bytes, context: Context) -> None:
-        arrival = arrive(_EDGE, context.invocation_metadata())
+        arrival = arrive(_EDGE)
         try:
             exchange, updates, write = await self._perform(body, context, arrival)
             async with aclosing(updates):
@@ -85,8 +85,8 @@ class _Rpc:
     async def _perform(
         self, body: bytes, context: Context, arrival: Arrival
     ) -> tuple[Exchange, Any, Callable[[Message], Message]]:
-        operation, pairs = self.operation, context.invocation_metadata()
-        metadata: dict[str, Any] = dict(pairs or ())
+        operation, arrival.headers = self.operation, context.invocation_metadata() or ()
+        metadata: dict[str, Any] = dict(arrival.headers)
         proof = await self._service.gate.authenticator.grpc(self._path, metadata, body, context.auth_context)
         parameters = read_parameters(metadata)
         parameters.require(self._version, self._path)

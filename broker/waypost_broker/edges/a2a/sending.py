@@ -1,6 +1,5 @@
 """The operations that send a message or follow a task."""
 
-import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from waypost_broker.edges.a2a.errors import ContentTypeNotSupported, Unsupported
 from waypost_broker.edges.a2a.exchange import Exchange
 from waypost_broker.edges.a2a.push import read_config
 from waypost_broker.edges.a2a.reading import history_length
+from waypost_broker.gate.call import stop_if_caller_left
 from waypost_broker.tasks.content import lone_data
 
 _RUNNING = (pb.TASK_STATE_SUBMITTED, pb.TASK_STATE_WORKING)
@@ -100,9 +100,7 @@ async def _send(exchange: Exchange, request: a2a.SendMessageRequest) -> pb.Task:
         task = await _resume(exchange, request, message)
     else:
         task = await _submit(exchange, request, message, terms or extension.Terms(), labels)
-    # A commit outlasts a cancellation, and the caller that has left must not be waited for.
-    if (current := asyncio.current_task()) and current.cancelling():
-        raise asyncio.CancelledError
+    stop_if_caller_left()
     return task
 
 

@@ -16,13 +16,14 @@ def plain_handler(gate: Gate, method: Method) -> "grpc.RpcMethodHandler[Any, Any
 
     async def admit(body: bytes, context: Context, arrival: Arrival) -> tuple[Any, Proof]:
         metadata: Any = context.invocation_metadata()
+        arrival.headers = metadata
         proof = ANYONE
         if not method.is_public:
             proof = await gate.authenticator.grpc(method.path, dict(metadata), body, context.auth_context)
         return parse(method.request_type, body), proof
 
     async def unary(body: bytes, context: Context) -> Any:
-        arrival = arrive("grpc", context.invocation_metadata())
+        arrival = arrive("grpc")
         try:
             request, proof = await admit(body, context, arrival)
             return await gate.call(method, request, proof, arrival)
@@ -30,7 +31,7 @@ def plain_handler(gate: Gate, method: Method) -> "grpc.RpcMethodHandler[Any, Any
             await abort(context, gate.refusal(error, method, arrival))
 
     async def stream(body: bytes, context: Context) -> None:
-        arrival = arrive("grpc", context.invocation_metadata())
+        arrival = arrive("grpc")
         try:
             request, proof = await admit(body, context, arrival)
             async with aclosing(await gate.open_stream(method, request, proof, arrival)) as items:

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 
 from waypost.v1.session_pb2 import BrokerFrame, Delivery
+from waypost_broker.lull import Lull
 
 _FRAME_BYTES = 2**20
 _ROOM_BYTES = 2**22
@@ -12,7 +13,9 @@ _ROOM_BYTES = 2**22
 class Outbox:
     """Whatever is added while a frame is being written goes in the next one."""
 
-    def __init__(self) -> None:
+    def __init__(self, lull: Lull) -> None:
+        self._lull = lull
+        self._items = 0
         self._frames: deque[BrokerFrame] = deque()
         self._last_frame_bytes = 0
         self._filled = asyncio.Event()
@@ -29,6 +32,7 @@ class Outbox:
             if len(self._frames) * _FRAME_BYTES > _ROOM_BYTES:
                 self.has_room.clear()
         self._last_frame_bytes += size + 32
+        self._items += 1
         return self._frames[-1]
 
     def deliver(self, delivery: Delivery) -> None:
@@ -44,8 +48,11 @@ class Outbox:
 
     async def take(self) -> BrokerFrame:
         await self._filled.wait()
+        if len(self._frames) == 1:
+            await self._lull.wait(lambda: self._items)
         frame = self._frames.popleft()
         if not self._frames:
+            self._items = 0
             self._filled.clear()
             self.has_room.set()
         return frame

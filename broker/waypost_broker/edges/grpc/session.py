@@ -52,7 +52,7 @@ class Session:
         self._config = config
         self._context = context
         self._loop = asyncio.get_running_loop()
-        self._outbox = Outbox()
+        self._outbox = Outbox(gate.lull)
         self._crew = new_crew(self._outbox.deliver, self._outbox.recall)
         self._challenge = secrets.token_bytes(32)
         self._calls: dict[int, asyncio.Task[None]] = {}
@@ -249,7 +249,7 @@ class Session:
                 )
                 self._refuse(call_id, limited, method, arrival)
             else:
-                if method.mutates and not self._gate.waits_after(method):
+                if method.mutates:
                     self._changes.add(call_id)
                 self._calls[call_id] = self._loop.create_task(
                     self._serve(call_id, method, call.request, proof, arrival)
@@ -269,6 +269,8 @@ class Session:
         gate = self._gate
         try:
             request = parse(method.request_type, data)
+            if gate.waits_after(method, request):
+                self._changes.discard(call_id)
             if method.streams:
                 async with contextlib.aclosing(
                     await gate.open_stream(method, request, proof, arrival)

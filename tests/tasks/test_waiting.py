@@ -1,0 +1,111 @@
+"""A submission that waits for its result, which the node that stored the events gives from memory."""
+
+import asyncio
+
+import pytest
+
+import waypost
+from tests.tasks.support import Stage, artifacts, collect, unique, until
+from waypost import errors
+
+
+def serving(broker, name, handler, **options):
+    agent = broker.agent(name, **options)
+    agent.handler(handler)
+    return agent
+
+
+async def narrate(task):
+    for number in range(task.input["chunks"]):
+        await task.artifact("story", f"{number} ", append=number > 0, last_chunk=False)
+    await task.artifact("story", "end", append=task.input["chunks"] > 0)
+    return {"told": True}
+
+
+@pytest.mark.parametrize("chunks", [0, 3, 40])
+async def test_the_result_is_what_a_restarted_broker_reads(new_broker, chunks):
+    broker = new_broker()
+    async with serving(broker, "narrator", narrate), broker.client() as client:
+        task = await client.run_task("narrator", {"chunks": chunks}, message="a short one")
+    assert (task.state, task.output, task.messages[0].text) == ("completed", {"told": True}, "a short one")
+    assert artifacts(task) == {"story": "".join(f"{number} " for number in range(chunks)) + "end"}
+    broker.restart()
+    async with broker.client() as client:
+        assert await client.get_task(task.task_id) == task
+
+
+async def test_events_that_another_node_stored_are_in_the_result(two_brokers):
+    first, second = two_brokers
+    name = unique("narrator")
+    async with serving(second, name, narrate), first.client() as client:
+        task = await client.run_task(name, {"chunks": 2})
+    assert (task.input, artifacts(task)) == ({"chunks": 2}, {"story": "0 1 end"})
+
+
+async def test_a_repeat_may_wait_for_another_time_and_starts_nothing(broker):
+    name = unique("narrator")
+    agent = serving(broker, name, narrate, key=broker.enrol(name))
+    async with broker.client() as client:
+        options = {"input": {"chunks": 0}, "idempotency_key": name}
+        waited = await client.submit_task(name, wait_seconds=0.01, **options)
+        assert (waited.state, waited.input) == ("submitted", {"chunks": 0})
+        assert await client.submit_task(name, **options) == waited
+        with pytest.raises(TimeoutError, match=waited.task_id):
+            await client.run_task(name, timeout=0.01, **options)
+        async with agent:
+            ended = await client.run_task(name, **options)
+        assert (ended.task_id, ended.state) == (waited.task_id, "completed")
+        assert len(await collect(client.list_tasks(agent_type=name))) == 1
+        with pytest.raises(errors.InvalidRequest, match="wait_seconds"):
+            await client.submit_task(name, {}, wait_seconds=61)
+
+
+async def test_a_question_ends_the_wait(broker):
+    async def ask(task):
+        raise waypost.InputRequired("Which language?")
+
+    name = unique("asker")
+    async with serving(broker, name, ask), broker.client() as client:
+        task = await client.run_task(name, {})
+    assert (task.state, task.status_message.text) == ("input-required", "Which language?")
+
+
+async def test_a_caller_that_leaves_keeps_its_task_and_holds_no_wait(new_broker):
+    broker = new_broker()
+    broker.enrol("absent")
+
+    async with Stage(broker) as stage, broker.client() as client:
+        waiting = asyncio.create_task(client.run_task("absent", {}))
+        await until(lambda: stage.metric("waypost_watchers") == 1)
+        waiting.cancel()
+        await until(lambda: stage.metric("waypost_watchers") == 0)
+        assert [task.state async for task in client.list_tasks()] == ["submitted"]
+
+
+async def test_content_is_not_given_from_memory_once_it_is_erased(new_broker):
+    broker = new_broker(config={"audit": {"retention_seconds": 0.5}})
+    async with serving(broker, "narrator", narrate), broker.client() as client:
+        task_id = (await client.run_task("narrator", {"chunks": 1})).task_id
+
+        async def is_erased():
+            return (await client.get_task(task_id)).erased
+
+        await until(is_erased)
+        task = await client.wait_task(task_id)
+    assert (task.erased, task.input, task.output, task.artifacts) == (True, None, None, ())
+
+
+@pytest.mark.parametrize("concurrency", [1, 2, 7])
+async def test_unsent_credit_never_keeps_a_worker_below_its_concurrency(new_broker, concurrency):
+    # With so rare a heartbeat, nothing else would carry the credit.
+    broker = new_broker(config={"server": {"heartbeat_seconds": 600}})
+    all_running = asyncio.Barrier(concurrency)
+
+    async def handle(task):
+        if task.input["together"]:
+            await all_running.wait()
+
+    async with serving(broker, "crew", handle, concurrency=concurrency), broker.client() as client:
+        await client.run_task("crew", {"together": False})
+        runs = (client.run_task("crew", {"together": True}, timeout=20) for _ in range(2 * concurrency))
+        assert {task.state for task in await asyncio.gather(*runs)} == {"completed"}
