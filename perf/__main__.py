@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import re
 import resource
 import sys
 import time
@@ -65,7 +66,7 @@ async def measure(names: list[str], options: Options, output: Path) -> tuple[Res
             failed.append(name)
             continue
         took = time.perf_counter() - started
-        machine = {"cores": os.cpu_count(), "python": platform.python_version(), "load_before": load_average}
+        machine = {"machine": _machine(), "load_before": load_average}
         part["measured"] = {name: {**asdict(options), **machine, "took_seconds": took}}
         add_to(output, part)
         results = merged(results, part)
@@ -73,7 +74,13 @@ async def measure(names: list[str], options: Options, output: Path) -> tuple[Res
     return results, failed
 
 
-def _between(least: float, most: float, kind: type = int) -> Callable[[str], float]:
+def _machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor = model[1] if model else platform.machine()
+    return f"{processor}, {os.cpu_count()} cores, Python {platform.python_version()}"
+
+
+def _between(least: float, most: float, kind: type[float] = int) -> Callable[[str], float]:
     def number(text: str) -> float:
         if not least <= (value := kind(text)) <= most:
             raise argparse.ArgumentTypeError(f"must be from {least:,} to {most:,}")

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -17,7 +17,7 @@ _DOCS = Path(__file__).parent.parent / "docs/charts"
 _OURS, _PEER = "#2563eb", "#9ca3af"
 _PEERS = ("etcd", "a2a-sdk", "DBOS", "Empty handler", "Importing", "direct")
 _WIDTH_INCHES = 7
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,

@@ -22,7 +22,7 @@ _WRITES_A_SECOND = 500
 _SHARED_EVENTS_A_SECOND = 5
 # A delivery on a connection of its own shares no frame, and costs both ends several times as much.
 _APART_EVENTS_A_SECOND = 2
-_OPENING_AT_ONCE = 64
+_AT_ONCE = 64
 _SPEAKER = "speaker"
 
 
@@ -64,17 +64,16 @@ class _Watches:
         self._group = group
         self._following: list[asyncio.Task[None]] = []
 
-    async def clients(self, count: int) -> list[waypost.Client]:
+    def clients(self, count: int) -> list[waypost.Client]:
         """Each connects at its first watch."""
-        system = self._system
-        return [
-            await self._stack.enter_async_context(system.broker.client(key=system.key)) for _ in range(count)
-        ]
+        clients = [self._system.broker.client(key=self._system.key) for _ in range(count)]
+        self._stack.push_async_callback(closed_loop, lambda n: clients[n].close(), range(count), _AT_ONCE)
+        return clients
 
     async def open(self, count: int, open_one: Callable[[int], Awaitable[None]]) -> Row:
         before = resident_megabytes(self._system.broker.pid)
         async with asyncio.timeout(LONGEST_ROUND_SECONDS):
-            await closed_loop(open_one, range(count), _OPENING_AT_ONCE)
+            await closed_loop(open_one, range(count), _AT_ONCE)
         return {"kb_per_watch": (resident_megabytes(self._system.broker.pid) - before) * 1e3 / count}
 
     def keep(self, following: Coroutine[Any, Any, None]) -> None:
@@ -126,7 +125,7 @@ async def _speaker(system: Waypost) -> AsyncGenerator[asyncio.Queue[waypost.Task
 
 
 async def _on_contexts(system: Waypost, watches: _Watches, options: Options) -> Row:
-    documents, clients = await system.create_documents(options.watches), await watches.clients(_SESSIONS)
+    documents, clients = await system.create_documents(options.watches), watches.clients(_SESSIONS)
     names = list(documents.versions)
     deliveries = {name: _Deliveries(1) for name in names}
 
@@ -147,7 +146,7 @@ async def _on_task(
     system: Waypost, watches: _Watches, task: waypost.Task, connections: int, rate: float, options: Options
 ) -> Row:
     """An operation is one event reaching one watcher, timed from when the event was due to be sent."""
-    clients, deliveries = await watches.clients(connections), _Deliveries(options.watchers)
+    clients, deliveries = watches.clients(connections), _Deliveries(options.watchers)
     working, numbers = 2, itertools.count(3)
 
     async def open_one(place: int) -> None:
@@ -158,7 +157,8 @@ async def _on_task(
         waits: list[list[float]] = []
 
         async def report() -> None:
-            waits.append(own := [])
+            own: list[float] = []
+            waits.append(own)
             sent, number = time.perf_counter(), next(numbers)
             own += (at - sent for at in await deliveries.times_of(number, task.progress(f"step {number}")))
 
@@ -169,7 +169,11 @@ async def _on_task(
 
     memory = await watches.open(options.watchers, open_one)
     rows = await latencies({"": Side(system.pids, run)}, rate * options.watchers, options, 1)
-    return rows[""] | memory
+    row = rows[""] | memory
+    # An event's deliveries come all at once, so the slower end sets their latency even if it is mostly idle.
+    if row["client_cpu_us"] > row["server_cpu_us"] and not row["generator_limit"]:
+        row["generator_limit"] = f"took more CPU than the server, {row['client_cpu_us']:.0f} µs a delivery"
+    return row
 
 
 async def _numbers(watch: AsyncGenerator[Any, None], field: str) -> AsyncGenerator[int, None]:

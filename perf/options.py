@@ -37,6 +37,6 @@ QUICK = Options(
     watchers=20,
     watches=100,
     stored=4000,
-    stream_events=200,
+    stream_events=100,
     soak_seconds=0.4,
 )

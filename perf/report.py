@@ -119,6 +119,17 @@ def _tables(results: Results) -> Iterator[Cells]:
     names = [*(name for name in TARGETS if name in values), *(name for name in values if name not in TARGETS)]
     if names:
         yield [["Name", "Measured", "Target", "Met"], *(_verdict(name, values[name]) for name in names)]
+    runs = [
+        [
+            name,
+            str(run["rounds"]),
+            figure(run["took_seconds"]),
+            figure(run["load_before"]),
+            run.get("machine", ""),
+        ]
+        for name, run in results["measured"].items()
+    ]
+    yield [["Benchmark", "Rounds", "Took, s", "Load average before", "Machine"], *runs]
 
 
 def _table(title: str, columns: dict[str, str], rows: Rows) -> Cells:
