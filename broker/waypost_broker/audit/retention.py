@@ -120,7 +120,12 @@ class Retention:
         for entry in await approvals_of(store, tasks):
             lengths[entry.tenant, f"approval/{entry.approval_id}"] = entry.revision
         await sets.erase_payloads(store, lengths)
-        await sets.execute(store, "erase_effect_notes", keyed(tasks))
+        notes = [
+            (tenant, f"task-effect/{task_id}/{number}")
+            for tenant, task_id, count in await sets.fetch(store, "effect_record_counts", keyed(tasks))
+            for number in range(1, count + 1)
+        ]
+        await sets.execute(store, "erase_effect_notes", notes)
         for part in await sets.rows(store, ArtifactRow, "spent_parts", tasks):
             change.extend(records.recorded(replace(part, expires_at=now), "settings", BROKER))
         # One that the broker made for a run holds the run's input, so it expires with its last task.

@@ -209,11 +209,15 @@ UPDATE tasks SET erased = 2, revision = revision + 1
 WHERE erased + 0 = 1 AND (tenant, task_id) IN (SELECT wanted_tenant, wanted_id FROM {wanted})
 
 -- name: erase_effect_notes
-UPDATE events SET payload = NULL WHERE (writer, position) IN (
-    SELECT writer, position FROM {wanted} CROSS JOIN events
-    WHERE subject > 'task-effect/' || wanted_id || '/' AND subject < 'task-effect/' || wanted_id || '0'
-    AND tenant || '' = wanted_tenant AND length(payload) > 0
-)
+UPDATE events SET payload = NULL FROM {wanted}
+WHERE subject = wanted_id AND tenant || '' = wanted_tenant AND length(payload) > 0
+
+-- name: effect_record_counts
+-- PostgreSQL would read the whole log to join it on these ranges.
+SELECT wanted_tenant, wanted_id, (
+    SELECT count(*) FROM events WHERE subject > 'task-effect/' || wanted_id || '/'
+    AND subject < 'task-effect/' || wanted_id || '0' AND tenant || '' = wanted_tenant
+) FROM {wanted}
 
 -- name: spent_contexts
 -- Those that the broker made for runs, whose tasks are all erased.

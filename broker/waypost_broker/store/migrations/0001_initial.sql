@@ -369,7 +369,7 @@ CREATE TABLE artifact_links (
     created_at BIGINT NOT NULL,
     PRIMARY KEY (tenant, artifact_id, task_id)
 );
-CREATE INDEX artifact_links_by_task ON artifact_links (tenant, task_id);
+CREATE INDEX artifact_links_by_task ON artifact_links (tenant, task_id, artifact_id);
 
 CREATE TABLE blobs (
     tenant TEXT COLLATE "C" NOT NULL,
