@@ -3,44 +3,49 @@
 import asyncio
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
-_EMPTY_TURN_SECONDS = 40e-6
-_QUIET_SECONDS = 0.0
+ENOUGH = 16
+"""More in one batch would leave the database or the client idle for longer than it saves."""
 _LONGEST_WAIT_SECONDS = 0.008
-_ENOUGH = 22
+_EMPTY_TURN_SECONDS = 40e-6
+
+
+class _Waiter(NamedTuple):
+    over: asyncio.Future[None]
+    gathered: Callable[[], int]
+    until: float
 
 
 class Lull:
-    """A commit or a frame costs far more than an item in it. An idle node waits for no timer."""
+    """A commit or a frame costs far more than an item in it. An idle node waits one turn, and for no timer."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._waiters: list[tuple[asyncio.Future[None], Callable[[], int], float]] = []
-        self._turn_began = self._busy_until = 0.0
+        self._waiters: list[_Waiter] = []
+        self._turn_began = 0.0
 
     async def wait(self, gathered: Callable[[], int]) -> None:
-        """Until the loop has a turn with nothing to do, or enough has been gathered."""
-        if gathered() >= _ENOUGH:
+        """Until the loop has nothing else to do, or enough has been gathered."""
+        if gathered() >= ENOUGH:
             return
-        now = time.perf_counter()
+        now, over = time.perf_counter(), self._loop.create_future()
         if not self._waiters:
-            self._turn_began = self._busy_until = now
+            self._turn_began = now
             self._loop.call_soon(self._look)
-        self._waiters.append((over := self._loop.create_future(), gathered, now + _LONGEST_WAIT_SECONDS))
+        self._waiters.append(_Waiter(over, gathered, now + _LONGEST_WAIT_SECONDS))
         await over
 
     def _look(self) -> None:
+        """One callback for all waiters, or each would take the others' looking for work."""
         now = time.perf_counter()
-        if now - self._turn_began > _EMPTY_TURN_SECONDS:
-            self._busy_until = now
-        is_idle = now - self._busy_until > _QUIET_SECONDS
+        was_busy = now - self._turn_began > _EMPTY_TURN_SECONDS
         waiters, self._waiters = self._waiters, []
         for waiter in waiters:
-            over, gathered, until = waiter
-            if not (is_idle or now > until or gathered() >= _ENOUGH):
+            if was_busy and now < waiter.until and waiter.gathered() < ENOUGH:
                 self._waiters.append(waiter)
-            elif not over.done():
-                over.set_result(None)
+            elif not waiter.over.done():
+                waiter.over.set_result(None)
         if self._waiters:
             self._loop.call_soon(self._look)
             self._turn_began = time.perf_counter()

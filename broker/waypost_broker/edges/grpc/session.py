@@ -23,7 +23,7 @@ from waypost.keys import PublicKey
 from waypost.signing import frame_payload
 from waypost.v1 import session_pb2 as pb
 from waypost.v1.errors_pb2 import Error
-from waypost_broker import checks, clock, metrics
+from waypost_broker import checks, clock, lull, metrics
 from waypost_broker.agents.workers import Crew
 from waypost_broker.api import METHODS, Method
 from waypost_broker.config import Config
@@ -39,7 +39,7 @@ NewCrew = Callable[[Callable[[pb.Delivery], None], Callable[[str, int], None]], 
 
 _PATIENCE_BEATS = 3
 _READS_AT_ONCE = 32
-_CALLS_AT_ONCE = 22
+_CALLS_AT_ONCE = lull.ENOUGH
 """A long frame's first changes are committed while its next calls are checked, so neither side idles."""
 
 
