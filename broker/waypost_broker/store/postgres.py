@@ -193,9 +193,10 @@ def _batch_statement(writes: tuple[Table, ...], confirms: tuple[Table, ...], poo
             " SET revision = CASE WHEN stored.revision = seen.revision THEN seen.revision END"
             f" FROM unnest(${n}::{table.name}[]) AS seen WHERE {same_key}"
         )
-    # The main query runs before the parts, because it reads none of them.
-    setting = f" set_config('lock_timeout', '{_LOCK_TIMEOUT}', true)" if pooled else ""
-    return f"WITH {', '.join(f'part_{n} AS ({part})' for n, part in enumerate(parts))} SELECT{setting}"
+    # The main query runs before the parts, because it reads none of them. It needs a column: asyncpg 0.32
+    # writes past the end of a record that has none.
+    setting = f"set_config('lock_timeout', '{_LOCK_TIMEOUT}', true)" if pooled else "1"
+    return f"WITH {', '.join(f'part_{n} AS ({part})' for n, part in enumerate(parts))} SELECT {setting}"
 
 
 def unusable(error: Exception) -> Unavailable:
