@@ -16,6 +16,7 @@ from waypost.v1 import session_pb2
 from waypost_broker.api import METHODS
 from waypost_broker.config import Config
 from waypost_broker.edges.grpc.calls import plain_handler
+from waypost_broker.edges.grpc.convoy import Convoy
 from waypost_broker.edges.grpc.session import Session
 from waypost_broker.edges.grpc.transfers import transfer_handler
 from waypost_broker.edges.grpc.wire import Context
@@ -36,6 +37,7 @@ class GrpcServer:
         self._config = config.server
         keepalive_ms = int(config.server.keepalive_seconds * 1000)
         self._server = grpc.aio.server(
+            interceptors=[Convoy()],
             options=[
                 # Otherwise a second broker would bind the same port and take half of the calls.
                 ("grpc.so_reuseport", int(config.server.workers > 1)),
