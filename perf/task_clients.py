@@ -20,14 +20,15 @@ _STEPS = [("state", "submitted"), ("state", "working"), ("artifact", "working"),
 
 
 class SdkTasks:
-    def __init__(self, client: waypost.Client) -> None:
+    def __init__(self, client: waypost.Client, metadata: dict[str, bool] | None = None) -> None:
+        self._metadata = metadata
         self.ids: dict[int, str] = {}
         self._client = client
         self._numbers = itertools.count()
 
     async def run_one(self) -> None:
         number = next(self._numbers)
-        task = await self._client.run_task(AUTHOR, document(number, 0))
+        task = await self._client.run_task(AUTHOR, document(number, 0), metadata=self._metadata)
         _check(number, task)
         self.ids[number] = task.task_id
 

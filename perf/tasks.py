@@ -11,11 +11,12 @@ from perf.child import running_child
 from perf.options import Options
 from perf.rounds import Side, latencies, rates, ratio
 from perf.task_clients import AUTHOR, A2ATasks, SdkTasks, check_read_back
-from perf.workload import SCHEMA_NAME
+from perf.workload import AHEAD, SCHEMA_NAME
 from scripts.postgres import Postgres
 
 _STEADY_RATE = 30
 _PEER_CONNECTIONS = 20
+_AHEAD = "Waypost, SDK, artifact sent ahead"
 _SDK, _STUB, _PEER, _MEMORY = "Waypost, SDK", "Waypost, A2A stub", "a2a-sdk, PostgreSQL", "a2a-sdk, in memory"
 
 
@@ -35,8 +36,8 @@ async def measure_tasks(options: Options) -> dict[str, Any]:
             _PEER: (await peer.ask(), {"engine": [peer.pid], "database": [postgres.pid]}),
             _MEMORY: (await memory.ask(), {"engine": [memory.pid]}),
         }
-        native, stubs = SdkTasks(waypost.client), {}
-        sides = {_SDK: Side.of(waypost.pids, native.run_one)}
+        native, ahead, stubs = SdkTasks(waypost.client), SdkTasks(waypost.client, AHEAD), {}
+        sides = {_SDK: Side.of(waypost.pids, native.run_one), _AHEAD: Side.of(waypost.pids, ahead.run_one)}
         for name, (address, pids) in servers.items():
             stubs[name] = A2ATasks(await enter(grpc.aio.insecure_channel(address)), token)
             sides[name] = Side.of(pids, stubs[name].run_one)
@@ -49,9 +50,9 @@ async def measure_tasks(options: Options) -> dict[str, Any]:
         stored = await query(url, "SELECT status->>'state', count(*) FROM tasks GROUP BY 1")
         if stored != [("TASK_STATE_COMPLETED", len(stubs[_PEER].ids))]:
             raise RuntimeError(f"a2a-sdk holds {stored} in place of {len(stubs[_PEER].ids)} completed tasks")
-        await waypost.check_completed_after_crash(len(native.ids) + len(stubs[_STUB].ids))
+        await waypost.check_completed_after_crash(len(native.ids) + len(ahead.ids) + len(stubs[_STUB].ids))
         async with waypost.broker.client() as reader:
-            for ids in (native.ids, stubs[_STUB].ids):
+            for ids in (native.ids, ahead.ids, stubs[_STUB].ids):
                 await check_read_back(reader, ids, options.read_back)
     ratios = {
         "tasks_vs_a2a_sdk": ratio(rows, _SDK, _PEER),

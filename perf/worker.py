@@ -7,7 +7,7 @@ import uvloop
 
 import waypost
 from perf.child import answer, next_request
-from perf.workload import step
+from perf.workload import AHEAD, step
 
 _CHUNKS_IN_FLIGHT = 50
 
@@ -16,8 +16,11 @@ async def clerk(task: waypost.Task) -> dict[str, Any]:
     return step(task.input)
 
 
-async def author(task: waypost.Task) -> None:
-    await task.artifact("result", step(task.input))
+async def author(task: waypost.Task) -> waypost.Artifact | None:
+    if task.metadata == AHEAD:
+        await task.artifact("result", step(task.input))
+        return None
+    return waypost.Artifact(artifact_id="result", parts=[waypost.Part(data=step(task.input))])
 
 
 async def narrator(task: waypost.Task) -> None:

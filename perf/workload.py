@@ -7,6 +7,9 @@ from typing import Any
 STEPS = 3
 """Of the flow that is compared with DBOS."""
 
+AHEAD = {"ahead": True}
+"""As a task's metadata: the agent reports its artifact, waits until that is stored, and then completes."""
+
 SCHEMA_NAME = "loan_application_v1"
 SCHEMA = f"""
 type: {SCHEMA_NAME}

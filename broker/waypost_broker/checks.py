@@ -53,8 +53,12 @@ def principals(values: Sequence[str], field: str) -> tuple[str, ...]:
 
 def few(values: Sequence[str], field: str) -> tuple[str, ...]:
     if len(values) > MAX_NAMES:
-        raise TooLarge(f"`{field}` has over {MAX_NAMES} entries.", limit="list_entries", maximum=MAX_NAMES)
+        raise too_many(field)
     return tuple(dict.fromkeys(values))
+
+
+def too_many(field: str) -> TooLarge:
+    return TooLarge(f"`{field}` has over {MAX_NAMES} entries.", limit="list_entries", maximum=MAX_NAMES)
 
 
 def text(value: str, field: str, max_length: int) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from waypost import _refusals, _tracing
 from waypost._calls import WORKING_ON
 from waypost._client import Client
-from waypost._content import Message
+from waypost._content import Artifact, Message
 from waypost._lease import Lease
 from waypost._outcomes import AuthRequired, InputRequired, PermanentFailure, Reject, Reply
 from waypost._secrets import find_in_text
@@ -76,6 +76,9 @@ class Attempt:
         if isinstance(output, Reply):
             message = await client._message(output.content)
             return {"complete": Completion(message=message, result_form=RESULT_FORM_MESSAGE)}
+        made = output if isinstance(output, list | tuple) else [output]
+        if made and all(isinstance(each, Artifact) for each in made):
+            return {"complete": Completion(artifacts=[await client._artifact(each) for each in made])}
         document = await client._document(output, output_agent_type=delivery.agent_type)
         return {"complete": Completion(output=document)}
 

@@ -128,6 +128,9 @@ class Calls:
         message = _content.to_message(content)
         return _content.write_message(message, await self._parts(message.parts, key or message.message_id))
 
+    async def _artifact(self, artifact: _content.Artifact) -> messages_pb2.Artifact:
+        return _content.write_artifact(artifact, await self._parts(artifact.parts))
+
     async def _screen(self, findings: list[Finding], destination: dict[str, str]) -> None:
         described = _json.encode([finding._asdict() for finding in findings])
         try:

@@ -139,11 +139,20 @@ def write_message(message: Message, parts: list[messages_pb2.Part]) -> messages_
     )
 
 
-def write_part(part: Part) -> messages_pb2.Part:
-    given = sum(
-        content is not None for content in (part.text, part.raw, part.url, part.data, part.stored, part.path)
+def write_artifact(artifact: Artifact, parts: list[messages_pb2.Part]) -> messages_pb2.Artifact:
+    return messages_pb2.Artifact(
+        artifact_id=artifact.artifact_id,
+        name=artifact.name,
+        description=artifact.description,
+        parts=parts,
+        metadata=_json.encode_optional(artifact.metadata),
+        extensions=artifact.extensions,
     )
-    if given > 1:
+
+
+def write_part(part: Part) -> messages_pb2.Part:
+    contents = (part.text, part.raw, part.url, part.data, part.stored, part.path)
+    if len([content for content in contents if content is not None]) > 1:
         raise InvalidRequest("a part holds only one of text, raw, url, data, stored and path")
     written = messages_pb2.Part(
         metadata=_json.encode_optional(part.metadata), filename=part.filename, media_type=part.media_type

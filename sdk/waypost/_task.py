@@ -9,7 +9,7 @@ from typing import Any, Concatenate, NoReturn, ParamSpec, TypeVar
 from waypost import _json, _tracing
 from waypost._blocking import BlockingClient, wait_for
 from waypost._client import Client
-from waypost._content import Content, Message, to_parts
+from waypost._content import Artifact, Content, Message, to_parts
 from waypost._lease import Lease
 from waypost._reading import read
 from waypost._records import TaskInfo
@@ -103,12 +103,14 @@ class Task(_Facts):
         last_chunk: bool = True,
     ) -> None:
         """Send an artifact. In pieces: `append` on all but the first, `last_chunk` on the last only."""
-        artifact = messages_pb2.Artifact(
-            artifact_id=artifact_id,
-            name=name,
-            description=description,
-            parts=await self.client._parts(to_parts(content)),
-            metadata=_json.encode_optional(metadata),
+        artifact = await self.client._artifact(
+            Artifact(
+                artifact_id=artifact_id,
+                name=name,
+                description=description,
+                parts=to_parts(content),
+                metadata=metadata,
+            )
         )
         await self._lease.report(
             chunk=messages_pb2.ArtifactChunk(artifact=artifact, append=append, last_chunk=last_chunk)

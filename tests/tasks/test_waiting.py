@@ -109,3 +109,50 @@ async def test_unsent_credit_never_keeps_a_worker_below_its_concurrency(new_brok
         await client.run_task("crew", {"together": False})
         runs = (client.run_task("crew", {"together": True}, timeout=20) for _ in range(2 * concurrency))
         assert {task.state for task in await asyncio.gather(*runs)} == {"completed"}
+
+
+def made(artifact_id, **part):
+    return waypost.Artifact(artifact_id=artifact_id, name=artifact_id.title(), parts=[waypost.Part(**part)])
+
+
+async def test_artifacts_that_a_handler_returns_are_events_before_the_completion(broker):
+    long_text = "word " * 40_000
+
+    async def write(task):
+        return [made("summary", data={"pages": 3}), made("report", text=long_text)]
+
+    name = unique("writer")
+    async with serving(broker, name, write), broker.client() as client:
+        task = await client.run_task(name, {})
+        events = await collect(client.watch_task(task.task_id, after=2))
+    summary, report = task.artifacts
+    assert (task.state, task.output, summary.name, summary.data) == (
+        "completed",
+        None,
+        "Summary",
+        {"pages": 3},
+    )
+    assert report.text == long_text
+    assert [(event.kind, event.state) for event in events] == [
+        ("artifact", "working"),
+        ("artifact", "working"),
+        ("state", "completed"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("returned", "reason"),
+    [
+        ([made("good", text="fine"), made("", text="nameless")], "INVALID_REQUEST"),
+        ([made("good", text="fine"), made("leak", text="postgres://me:hunter2@db")], "SECRET_DETECTED"),
+        ([made(f"n{number}", text="fine") for number in range(101)], "TOO_LARGE"),
+    ],
+)
+async def test_one_refused_artifact_fails_the_task_and_stores_none(broker, returned, reason):
+    async def write(task):
+        return returned
+
+    name = unique("writer")
+    async with serving(broker, name, write), broker.client() as client:
+        task = await client.run_task(name, {})
+    assert (task.state, task.error.reason, task.artifacts) == ("failed", reason, ())

@@ -32,6 +32,8 @@ class _Pending(NamedTuple):
     change: Change
     done: asyncio.Future[None]
     size: int
+    places: list[tuple[Table, Key]]
+    """Of its rows."""
 
 
 class Committer:
@@ -69,7 +71,7 @@ class Committer:
         for event in change.events:
             size += len(event.payload or b"")
         done = _Outcome(loop=self._loop)
-        self._waiting.append(_Pending(change, done, size))
+        self._waiting.append(_Pending(change, done, size, list(map(_place, change.rows))))
         self._waiting_bytes += size
         self._has_work.set()
         return done
@@ -102,8 +104,7 @@ class Committer:
         size = 0
         while self._waiting and len(group) + len(postponed) < _MAX_BATCH_CHANGES and size < _MAX_BATCH_BYTES:
             pending = self._waiting.popleft()
-            change = pending.change
-            places = [_place(row) for row in change.rows]
+            change, places = pending.change, pending.places
             seen = {_place(row): _revision(row) for row in change.confirms} if change.confirms else {}
             if (
                 not written.isdisjoint(places)
@@ -152,10 +153,10 @@ class Committer:
                 metrics.COMMIT_SECONDS.observe(time.perf_counter() - started)
                 metrics.COMMITTED_CHANGES.inc(len(group))
                 self._just_written = {
-                    _place(row): revision
-                    for change in changes
-                    for row in change.rows
-                    if (revision := getattr(row, "revision", 0))
+                    place: row.revision  # type: ignore[attr-defined]
+                    for pending in group
+                    for place, row in zip(pending.places, pending.change.rows, strict=True)
+                    if place[0].has_revision
                 }
                 # The authors resume before the watchers, who then find all that they keep up to date.
                 for pending in group:

@@ -6,7 +6,7 @@ from typing import TypeVar
 from waypost._stored_parts import stored_parts
 from waypost.errors import PermissionDenied, Unavailable, WaypostError
 from waypost.v1 import tasks_pb2 as pb
-from waypost.v1.messages_pb2 import ROLE_AGENT, ROLE_USER
+from waypost.v1.messages_pb2 import ROLE_AGENT, ROLE_USER, ArtifactChunk
 from waypost_broker import checks, payloads
 from waypost_broker.agents import skills
 from waypost_broker.agents.callers import admit_caller, check_signs
@@ -92,7 +92,7 @@ class TaskReports:
         refused: WaypostError | None = None
 
         tokens = checks.within(request.tokens, "tokens", lineage.MAX_TOKENS)
-        if request.WhichOneof("report") != "complete" or request.complete.HasField("message"):
+        if _may_hold_parts(request):
             await parts.describe(call, stored_parts(request))
 
         async def decide(joint: Joint) -> pb.ReportTaskResponse:
@@ -184,8 +184,19 @@ class TaskReports:
         form = checks.within(completion.result_form, "result_form", pb.RESULT_FORM_MESSAGE)
         if form == pb.RESULT_FORM_MESSAGE:
             checks.required(message, "message")
+        if len(completion.artifacts) > checks.MAX_NAMES:
+            raise checks.too_many("artifacts")
+        for artifact in completion.artifacts:
+            admit_artifact(call, artifact, self._limits)
+        for artifact in completion.artifacts:
+            step.add_chunk(ArtifactChunk(artifact=artifact, last_chunk=True))
         result = pb.TaskEvent(output=output, message=message, result_form=form)
         await complete(call, joint, step, result, self._schemas, self._limits)
+
+
+def _may_hold_parts(request: pb.ReportTaskRequest) -> bool:
+    completion = request.complete
+    return not request.HasField("complete") or completion.HasField("message") or bool(completion.artifacts)
 
 
 def _check_dials_in(agent: AgentRow) -> None:

@@ -159,9 +159,11 @@ class Content:
                     del self._artifacts[artifact_id]
             self._unfinished.clear()
             task.ClearField("status_message")
-            task.MergeFrom(
-                pb.Task(input=content.input, output=content.output, result_form=content.result_form)
-            )
+            if given := content.input:
+                task.input = given
+            if output := content.output:
+                task.output = output
+            task.result_form = content.result_form or task.result_form
             if content.HasField("message") and not is_about_approval(event):
                 task.messages.append(content.message)
         if event.kind != "submitted" and content.HasField("message"):

@@ -1104,6 +1104,7 @@ class Completion(_message.Message):
     OUTPUT_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     RESULT_FORM_FIELD_NUMBER: _builtins.int
+    ARTIFACTS_FIELD_NUMBER: _builtins.int
     output: _builtins.bytes
     """It must fit the agent's output schema. null if unset."""
     result_form: Global___ResultForm.ValueType
@@ -1112,16 +1113,21 @@ class Completion(_message.Message):
     def message(self) -> _messages_pb2.Message:
         """A closing word."""
 
+    @_builtins.property
+    def artifacts(self) -> _containers.RepeatedCompositeFieldContainer[_messages_pb2.Artifact]:
+        """Up to 100 whole artifacts. Each is an event just before the completion's, in the same commit."""
+
     def __init__(
         self,
         *,
         output: _builtins.bytes = ...,
         message: _messages_pb2.Message | None = ...,
         result_form: Global___ResultForm.ValueType = ...,
+        artifacts: _abc.Iterable[_messages_pb2.Artifact] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "output", b"output", "result_form", b"result_form"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifacts", b"artifacts", "message", b"message", "output", b"output", "result_form", b"result_form"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

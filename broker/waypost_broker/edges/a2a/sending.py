@@ -39,8 +39,11 @@ Updates = AsyncGenerator[Update, None]
 
 async def send_message(exchange: Exchange, request: a2a.SendMessageRequest) -> a2a.SendMessageResponse:
     length, waits = history_length(request.configuration), not request.configuration.return_immediately
-    started = await _send(exchange, request)
-    task = await exchange.task(started.task_id, wait_seconds=60 if waits else 0)
+    task = await _send(exchange, request, 60 if waits else 0)
+    if waits and not request.message.task_id:
+        await exchange.inliner.fill(task, exchange.proof.caller, task.task_id)
+    else:
+        task = await exchange.task(task.task_id, wait_seconds=60 if waits else 0)
     while waits and task.state in _RUNNING:
         task = await exchange.task(task.task_id, wait_seconds=60)
     response, writer = a2a.SendMessageResponse(), exchange.writer()
@@ -83,8 +86,8 @@ async def _follow(exchange: Exchange, snapshot: pb.Task, length: int | None, sen
                 return
 
 
-async def _send(exchange: Exchange, request: a2a.SendMessageRequest) -> pb.Task:
-    """The task as it stood once the message was stored."""
+async def _send(exchange: Exchange, request: a2a.SendMessageRequest, wait_seconds: float = 0) -> pb.Task:
+    """The task as it stood once the message was stored. A new one that is waited for has its content."""
     checks.required(request.HasField("message"), "message")
     checks.required(request.message.message_id, "message.messageId")
     if request.message.role != a2a.ROLE_USER:
@@ -99,7 +102,7 @@ async def _send(exchange: Exchange, request: a2a.SendMessageRequest) -> pb.Task:
     if request.message.task_id:
         task = await _resume(exchange, request, message)
     else:
-        task = await _submit(exchange, request, message, terms or extension.Terms(), labels)
+        task = await _submit(exchange, request, message, terms or extension.Terms(), labels, wait_seconds)
     stop_if_caller_left()
     return task
 
@@ -110,6 +113,7 @@ async def _submit(
     message: Message,
     terms: extension.Terms,
     labels: bytes,
+    wait_seconds: float,
 ) -> pb.Task:
     submission = pb.SubmitTaskRequest(
         agent_type=exchange.agent.agent_type,
@@ -128,6 +132,7 @@ async def _submit(
         parent_task_id=terms.parent_task_id,
         scope=terms.scope,
         token_budget=terms.token_budget,
+        wait_seconds=wait_seconds,
     )
     _add_webhook(exchange, request, submission)
     try:

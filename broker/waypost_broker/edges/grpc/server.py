@@ -50,7 +50,7 @@ class GrpcServer:
                 ("grpc.http2.max_pings_without_data", 0),
                 ("grpc.keepalive_permit_without_calls", 1),
                 ("grpc.http2.min_ping_interval_without_data_ms", 5000),
-            ]
+            ],
         )
 
         async def session(_: Any, context: Context) -> None:
