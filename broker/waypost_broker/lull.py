@@ -18,7 +18,7 @@ class _Waiter(NamedTuple):
 
 
 class Lull:
-    """A commit or a frame costs far more than an item in it. An idle node waits one turn, and for no timer."""
+    """A commit or a frame costs far more than an item in it. An idle node waits one turn, on no timer."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()

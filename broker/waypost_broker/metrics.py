@@ -9,6 +9,8 @@ from prometheus_client import (
     disable_created_metrics,
 )
 
+from waypost_broker.tallies import Spread, Tally
+
 disable_created_metrics()  # type: ignore[no-untyped-call]
 REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)
@@ -43,16 +45,16 @@ _GATE_MICROSECONDS = (
 )
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10, 60)
 
-REQUESTS = Counter(
+REQUESTS = Tally(
     "waypost_requests",
     "Calls, by OK or the reason of refusal.",
     ["edge", "method", "outcome"],
     registry=REGISTRY,
 )
-GATE_SECONDS = Histogram(
+GATE_SECONDS = Spread(
     "waypost_gate_seconds",
     "From a request's bytes being in hand to its change being queued for commit.",
-    ["edge"],
+    "edge",
     buckets=[microseconds / 1e6 for microseconds in _GATE_MICROSECONDS],
     registry=REGISTRY,
 )
@@ -73,7 +75,7 @@ COMMIT_SECONDS = Histogram(
     "waypost_commit_seconds", "Time to store one batch of changes.", buckets=_SECONDS, registry=REGISTRY
 )
 COMMITTED_CHANGES = Counter("waypost_committed_changes", "Changes stored.", registry=REGISTRY)
-TASK_TRANSITIONS = Counter(
+TASK_TRANSITIONS = Tally(
     "waypost_task_transitions", "Tasks entering each state.", ["agent_type", "state"], registry=REGISTRY
 )
 REPORTED_TOKENS = Counter(

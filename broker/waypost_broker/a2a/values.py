@@ -33,7 +33,7 @@ def read_struct(struct: Struct) -> bytes:
     fields = struct.fields
     if len(fields) == 1 and PACKED in fields:
         return fields[PACKED].string_value.encode()
-    return _encode({name: _plain(value) for name, value in fields.items()}) if fields else b""
+    return _encode({name: _plain(fields[name]) for name in fields}) if fields else b""
 
 
 def pack(document: bytes, struct: Struct) -> None:
@@ -66,30 +66,32 @@ def _plain(value: Value) -> Any:
         case "bool_value":
             return value.bool_value
         case "struct_value":
-            return {name: _plain(member) for name, member in value.struct_value.fields.items()}
+            fields = value.struct_value.fields
+            return {name: _plain(fields[name]) for name in fields}
         case "list_value":
             return list(map(_plain, value.list_value.values))
     return None
 
 
 def _fill(value: Value, plain: Any, depth: int) -> None:
-    if isinstance(plain, str):
+    kind = type(plain)
+    if kind is str:
         value.string_value = plain
-    elif isinstance(plain, bool):
+    elif kind is float or (kind is int and abs(plain) <= _EXACT_INTEGERS):
+        value.number_value = plain
+    elif kind is dict and depth:
+        (struct := value.struct_value).SetInParent()
+        fields = struct.fields
+        for name, member in plain.items():
+            _fill(fields[name], member, depth - 1)
+    elif kind is list and depth:
+        (items := value.list_value).SetInParent()
+        add = items.values.add
+        for member in plain:
+            _fill(add(), member, depth - 1)
+    elif kind is bool:
         value.bool_value = plain
     elif plain is None:
         value.null_value = NULL_VALUE
-    elif isinstance(plain, float) or (isinstance(plain, int) and abs(plain) <= _EXACT_INTEGERS):
-        value.number_value = plain
-    elif isinstance(plain, dict) and depth:
-        value.struct_value.SetInParent()
-        fields = value.struct_value.fields
-        for name, member in plain.items():
-            _fill(fields[name], member, depth - 1)
-    elif isinstance(plain, list) and depth:
-        value.list_value.SetInParent()
-        add = value.list_value.values.add
-        for member in plain:
-            _fill(add(), member, depth - 1)
     else:
         value.string_value = _encode(plain).decode()

@@ -36,7 +36,7 @@ def readable(caller: Caller, context: ContextRow | None, context_id: str) -> Con
 
 def writable(caller: Caller, context: ContextRow | None, context_id: str) -> ContextRow:
     context = readable(caller, context, context_id)
-    if not _may_write(caller, context) and context.version:
+    if context.owner != caller.name and context.version and not _may_write(caller, context):
         raise PermissionDenied(f"{caller.name} may read the context {context_id}, but not write it.")
     return context
 

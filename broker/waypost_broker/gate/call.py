@@ -1,7 +1,6 @@
 """What an edge hands to the gate, and what the gate hands on to a domain function."""
 
 import asyncio
-import functools
 import random
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping
@@ -22,8 +21,6 @@ DEFAULT_TENANT = "default"
 BROKER = "system:broker"
 NO_INTENT = Intent()
 ADMIN, AGENT = frozenset({"admin"}), frozenset({"agent"})
-
-_gate_seconds = functools.cache(metrics.GATE_SECONDS.labels)
 
 
 class Term(Struct, eq=False, gc=False):
@@ -178,7 +175,7 @@ class Call(Struct):
         stored = self.store.commit(change)
         if not self.queued:
             self.queued = True
-            _gate_seconds(self.arrival.edge).observe(time.perf_counter() - self.arrival.at)
+            metrics.GATE_SECONDS.observe(self.arrival.edge, time.perf_counter() - self.arrival.at)
         try:
             try:
                 await stored

@@ -1,6 +1,5 @@
 """The one way in: every edge's calls come here, and leave as a domain function's result or a refusal."""
 
-import functools
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import aclosing
@@ -36,7 +35,7 @@ from waypost_broker.tenants.admission import Admission
 from waypost_broker.tenants.rules import find_tenant, suspended
 
 _MAX_KEY_LENGTH = 255
-_requests = functools.cache(metrics.REQUESTS.labels)
+_requests = metrics.REQUESTS.counts
 
 
 class Gate:
@@ -95,7 +94,7 @@ class Gate:
                 response = await self._finishers[method](call, request, response)
         except Exception as error:
             raise self.refusal(error, method, arrival, call) from None
-        _requests(arrival.edge, method.name, "OK").inc()
+        _requests[arrival.edge, method.name, "OK"] += 1
         if call.intent_name:
             metrics.INTENT_REQUESTS.labels(call.intent_name, "OK").inc()
         return response
@@ -116,7 +115,7 @@ class Gate:
 
     def count_shed(self, method: Method, edge: str, calls: int) -> None:
         """For an edge that refuses calls on the turnstile's word, without bringing each one here."""
-        _requests(edge, method.name, Overloaded.reason).inc(calls)
+        _requests[edge, method.name, Overloaded.reason] += calls
 
     def refusal(
         self, error: Exception, method: Method | None, arrival: Arrival, call: Call | None = None
@@ -134,7 +133,7 @@ class Gate:
         elif not isinstance(error, Overloaded):
             log.info("request_refused", reason=error.reason, **facts)
         error.trace_id = arrival.trace_id
-        _requests(arrival.edge, name, error.reason).inc()
+        _requests[arrival.edge, name, error.reason] += 1
         if call and call.intent_name:
             metrics.INTENT_REQUESTS.labels(call.intent_name, error.reason).inc()
         return error
@@ -208,9 +207,9 @@ class Gate:
             field = "task_id" if hasattr(request, "task_id") else "agent_type"
             scope = checks.text(getattr(request, field), field, _MAX_KEY_LENGTH)
             call.message_key = f"{scope}\n{checks.text(message_id, 'message_id', _MAX_KEY_LENGTH)}"
-            keys += (call.message_key,)
+            keys = tuple(dict.fromkeys((*keys, call.message_key)))
         if keys:
-            call.keys = tuple(dict.fromkeys(keys))
+            call.keys = keys
             # A narrower token must not get the reply that a wider one got.
             scopes = " ".join(sorted(call.caller.scopes))
             content = _without_wait(request) if method.waits_if_asked else request.SerializeToString()

@@ -1,6 +1,6 @@
 """Finds out who is calling, from a signature, a token or a client certificate, on every edge."""
 
-import base64
+import binascii
 import functools
 import re
 import time
@@ -76,7 +76,7 @@ class Authenticator:
         try:
             key_id, nonce = metadata["waypost-key-id"], metadata["waypost-nonce"]
             created = int(metadata["waypost-created"])
-            signature = base64.b64decode(metadata["waypost-signature"], validate=True)
+            signature = binascii.a2b_base64(metadata["waypost-signature"], strict_mode=True)
         except KeyError as missing:
             raise InvalidSignature(f"The signed call lacks the metadata key {missing}.") from None
         except ValueError:

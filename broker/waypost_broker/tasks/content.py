@@ -50,18 +50,21 @@ def _admit_parts(
     ):
         message = f"The {field} is over {limits.document_bytes} bytes. Upload its content to /v1/artifacts."
         raise TooLarge(message, limit="document_bytes", maximum=limits.document_bytes)
-    holder.metadata = payloads.metadata(call, holder.metadata, limits)
-    checks.required(holder.parts, f"{field}.parts")
-    if len(holder.parts) > checks.MAX_NAMES:
+    if holder.metadata:
+        holder.metadata = payloads.metadata(call, holder.metadata, limits)
+    parts = checks.required(holder.parts, f"{field}.parts")
+    if len(parts) > checks.MAX_NAMES:
         raise TooLarge(
             f"The {field} has over {checks.MAX_NAMES} parts.", limit="list_entries", maximum=checks.MAX_NAMES
         )
-    for index, part in enumerate(holder.parts):
-        part.metadata = payloads.metadata(call, part.metadata, limits)
+    for index, part in enumerate(parts):
+        if part.metadata:
+            part.metadata = payloads.metadata(call, part.metadata, limits)
         match kind := part.WhichOneof("content"):
             case "data":
-                part.data, value = payloads.parse(part.data, f"{field}.parts[{index}].data", limits)
-                payloads.scan(call, part.data, value, exempt, inside=(field, "parts", index, "data"))
+                data, value = payloads.parse(part.data, f"{field}.parts[{index}].data", limits)
+                part.data = data
+                payloads.scan(call, data, value, exempt, inside=(field, "parts", index, "data"))
             case "text" | "url":
                 payloads.scan_text(call, getattr(part, kind), field, "parts", index, kind)
             case None:

@@ -1,6 +1,5 @@
 """Applies steps to stored tasks: one at a time on this node, and by compare-and-swap across nodes."""
 
-import functools
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar, cast
 
@@ -22,7 +21,7 @@ from waypost_broker.tenants.rules import OTHERS
 T = TypeVar("T")
 News = Sequence[tuple[str, TaskEvent | None]]
 
-_transitions = functools.cache(metrics.TASK_TRANSITIONS.labels)
+_transitions = metrics.TASK_TRANSITIONS.counts
 
 
 class Ledger:
@@ -93,11 +92,10 @@ class Ledger:
                 tokens
             )
         for step in joint.steps.values():
+            agent_type = step.task.agent_type if step.task.tenant == DEFAULT_TENANT else OTHERS
             for kind, _ in step.content:
                 if kind in TRANSITIONS:
-                    _transitions(
-                        step.task.agent_type if step.task.tenant == DEFAULT_TENANT else OTHERS, kind
-                    ).inc()
+                    _transitions[agent_type, kind] += 1
             for listener in self.on_step:
                 listener(step)
         for told in joint.on_outcome:
@@ -105,6 +103,8 @@ class Ledger:
         return response
 
     async def _react(self, joint: Joint) -> None:
+        if len(joint.steps) == 1 and _stands_alone(joint.first.task):
+            return
         seen: dict[Step, int] = {}
         # Budgets come last, so that a run records the output that broke its own.
         while steps := [step for step in joint.steps.values() if len(step.content) > seen.get(step, 0)] or [
@@ -113,7 +113,7 @@ class Ledger:
             for step in steps:
                 task, news = step.task, step.content[seen.get(step, 0) :]
                 seen[step] = len(step.content)
-                if task.node_id or task.flow_version or task.approval_id or task.business_key:
+                if _concerns_others(task):
                     for reaction in self.reactions:
                         await reaction(joint, step, news)
                 if task.write_output and task.state in TERMINAL and not task.output_version:
@@ -145,6 +145,14 @@ class Ledger:
                         raise
         finally:
             self._turns.end(task_id)
+
+
+def _concerns_others(task: TaskRow) -> bool:
+    return bool(task.node_id or task.flow_version or task.approval_id or task.business_key)
+
+
+def _stands_alone(task: TaskRow) -> bool:
+    return not (task.token_budget or task.write_output or _concerns_others(task))
 
 
 def _started(joint: Joint) -> TaskRow | None:
