@@ -131,6 +131,29 @@ class SessionGenerator(Generator):
                 self._answered(reply.error.reason or "OK", self._due.pop(reply.id))
 
 
+class GrpcGenerator(Generator):
+    """Plain unary calls. Unlike the others, it takes about as much CPU for one as the broker does."""
+
+    async def __aenter__(self) -> "GrpcGenerator":
+        channel = await self.enter_async_context(grpc.aio.insecure_channel(self._broker.address, _OPTIONS))
+        self._call = channel.unary_unary(self._work.method)
+        self._open: set[asyncio.Task[None]] = set()
+        return self
+
+    def _send(self, due: float) -> None:
+        self._open.add(task := asyncio.create_task(self._converse(due)))
+        task.add_done_callback(self._open.discard)
+
+    async def _converse(self, due: float) -> None:
+        try:
+            await self._call(self._work.message, metadata=[("authorization", f"Bearer {self._work.token}")])
+        except grpc.aio.AioRpcError as error:
+            is_ours = "overloaded" in (error.details() or "")
+            self._answered("OVERLOADED" if is_ours else error.code().name, due)
+        else:
+            self._answered("OK", due)
+
+
 class RestGenerator(Generator):
     """A call takes an idle connection or opens one. With none left to open, it waits for one."""
 

@@ -16,13 +16,22 @@ from typing import Any
 import uvloop
 
 from perf.child import running_child
-from perf.flood import DEADLINE_SECONDS, WORKER, Generator, RestGenerator, SessionGenerator, Tally, Work
+from perf.flood import (
+    DEADLINE_SECONDS,
+    WORKER,
+    Generator,
+    GrpcGenerator,
+    RestGenerator,
+    SessionGenerator,
+    Tally,
+    Work,
+)
 from perf.usage import cpu_seconds, resident_megabytes
 from perf.workload import SCHEMA, SCHEMA_NAME, document
 from scripts.postgres import Postgres
 from waypost.testing import Broker
 
-_GENERATORS = {"session": SessionGenerator, "rest": RestGenerator}
+_GENERATORS = {"session": SessionGenerator, "grpc": GrpcGenerator, "rest": RestGenerator}
 _CONNECTIONS = 8
 _IN_FLIGHT = (64, 256, 1024)
 _TICK_SECONDS = 0.02

@@ -15,7 +15,7 @@ from waypost_broker.edges.rest.bindings import BINDINGS, Binding
 from waypost_broker.edges.rest.events import EventStream
 from waypost_broker.edges.rest.openapi import openapi_json
 from waypost_broker.edges.rest.replies import JSON, event_frame, refusal_frame, refusal_reply, result_reply
-from waypost_broker.edges.rest.router import route_by_prefix
+from waypost_broker.edges.rest.router import PrefixRouter
 from waypost_broker.edges.rest.transfers import TransferRoutes
 from waypost_broker.gate.call import ANYONE, Arrival, HttpRequest, arrive
 from waypost_broker.gate.gate import Gate
@@ -45,7 +45,7 @@ def create_app(
         if binding.method.is_transfer and binding.verb == "GET":
             paths[binding.path]["HEAD"] = binding
     routes = [Route(path, _Resource(gate, config, transfers, verbs)) for path, verbs in paths.items()]
-    return route_by_prefix([*routes, *others], _Resource(gate, config, transfers, {}))
+    return PrefixRouter([*routes, *others], _Resource(gate, config, transfers, {}))
 
 
 def _pages(probes: Probes) -> dict[str, _Page]:

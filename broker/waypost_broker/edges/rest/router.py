@@ -6,21 +6,22 @@ from starlette.routing import BaseRoute, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 
-def route_by_prefix(routes: Sequence[BaseRoute], default: ASGIApp) -> ASGIApp:
+class PrefixRouter:
     """As Starlette's Router, in which the first match wins."""
-    prefixes = [_prefix(getattr(route, "path", "{}")) for route in routes]
 
-    def router(wanted: str | None) -> Router:
-        kept = [route for route, own in zip(routes, prefixes, strict=True) if own == wanted or "{" in own]
-        return Router(kept, redirect_slashes=False, default=default)
+    def __init__(self, routes: Sequence[BaseRoute], default: ASGIApp) -> None:
+        self.routes = routes
+        prefixes = [_prefix(getattr(route, "path", "{}")) for route in routes]
 
-    routers = {prefix: router(prefix) for prefix in prefixes if "{" not in prefix}
-    otherwise = router(None)
+        def router(wanted: str | None) -> Router:
+            kept = [route for route, own in zip(routes, prefixes, strict=True) if own == wanted or "{" in own]
+            return Router(kept, redirect_slashes=False, default=default)
 
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        await routers.get(_prefix(scope["path"]), otherwise)(scope, receive, send)
+        self._routers = {prefix: router(prefix) for prefix in set(prefixes) if "{" not in prefix}
+        self._otherwise = router(None)
 
-    return app
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._routers.get(_prefix(scope["path"]), self._otherwise)(scope, receive, send)
 
 
 def _prefix(path: str) -> str:
