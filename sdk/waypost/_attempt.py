@@ -5,7 +5,7 @@ import concurrent.futures
 import contextvars
 import inspect
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from waypost import _refusals, _tracing
@@ -18,12 +18,14 @@ from waypost._secrets import find_in_text
 from waypost._session import log
 from waypost._task import BlockingTask, Task
 from waypost.errors import LeaseLost, WaypostError
+from waypost.v1.messages_pb2 import ArtifactChunk
 from waypost.v1.session_pb2 import Delivery
 from waypost.v1.tasks_pb2 import RESULT_FORM_MESSAGE, Completion, Failure
 
 AsyncHandler = Callable[[Task], Awaitable[Any]]
 
 _CAUSE_CHARACTERS = 2000
+_PARTS_IN_A_REPORT = 100
 
 
 class Attempt:
@@ -68,19 +70,44 @@ class Attempt:
                 raise LeaseLost("the attempt was stopped") from error
             if self.running.cancelling():
                 raise
-            log.exception("task %s: attempt %d failed", delivery.task_id, delivery.attempt)
-            return {"fail": _failure(f"{type(error).__name__}: {error}", permanent=False)}
+            return self._crash(error)
         working_on.clear()
+        try:
+            return {"complete": await self._completion(output)}
+        except WaypostError:
+            raise
+        except Exception as error:
+            return self._crash(error)
+
+    def _crash(self, error: BaseException) -> dict[str, Any]:
+        log.exception("task %s: attempt %d failed", self.lease.delivery.task_id, self.lease.delivery.attempt)
+        return {"fail": _failure(f"{type(error).__name__}: {error}", permanent=False)}
+
+    async def _completion(self, output: Any) -> Completion:
+        client = self.lease.client
         if isinstance(output, Message):
-            return {"complete": Completion(message=await client._message(output))}
+            return Completion(message=await client._message(output))
         if isinstance(output, Reply):
-            message = await client._message(output.content)
-            return {"complete": Completion(message=message, result_form=RESULT_FORM_MESSAGE)}
+            return Completion(message=await client._message(output.content), result_form=RESULT_FORM_MESSAGE)
         made = output if isinstance(output, list | tuple) else [output]
         if made and all(isinstance(each, Artifact) for each in made):
-            return {"complete": Completion(artifacts=[await client._artifact(each) for each in made])}
-        document = await client._document(output, output_agent_type=delivery.agent_type)
-        return {"complete": Completion(output=document)}
+            return await self._with_artifacts(made)
+        return Completion(
+            output=await client._document(output, output_agent_type=self.lease.delivery.agent_type)
+        )
+
+    async def _with_artifacts(self, made: Sequence[Artifact]) -> Completion:
+        """If they are too many or too large for one report, they go ahead of it."""
+        client = self.lease.client
+        completion = Completion(artifacts=[await client._artifact(each) for each in made])
+        if (
+            sum(len(each.parts) for each in made) <= _PARTS_IN_A_REPORT
+            and completion.ByteSize() <= client._session.welcome.max_frame_bytes // 2
+        ):
+            return completion
+        for artifact in completion.artifacts:
+            await self.lease.report(chunk=ArtifactChunk(artifact=artifact, last_chunk=True))
+        return Completion()
 
 
 def as_async(handler: Callable[[Any], Any]) -> AsyncHandler:

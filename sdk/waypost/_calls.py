@@ -24,6 +24,8 @@ from waypost.v1 import messages_pb2, schemas_pb2
 M = TypeVar("M", bound=Message)
 R = TypeVar("R")
 
+LONGEST_WAIT_SECONDS = 60
+
 
 class Rpc(Generic[M]):
     """A method of the one service that a proto file declares."""
@@ -47,6 +49,8 @@ class Calls:
     def __init__(self, session: Session, timeout: float) -> None:
         self._session = session
         self._timeout = timeout
+        self._poll_seconds = min(LONGEST_WAIT_SECONDS, timeout / 2)
+        """A wait that starts again on a new connection must still end before its call times out."""
         self._key_prefix = secrets.token_urlsafe(12)
         self._key_numbers = itertools.count()
 

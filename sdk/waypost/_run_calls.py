@@ -10,7 +10,7 @@ from waypost._calls import Rpc, scope_text
 from waypost._flow_records import Run, RunExplanation
 from waypost._reading import enum_number, read
 from waypost._records import TaskEvent, TaskState, Webhook
-from waypost._task_calls import LONGEST_POLL_SECONDS, TaskCalls
+from waypost._task_calls import TaskCalls
 from waypost._webhook_calls import write_webhook
 from waypost.v1 import runs_pb2 as pb
 from waypost.v1 import tasks_pb2
@@ -69,7 +69,7 @@ class RunCalls(TaskCalls):
             flow_id,
             input,
             context_id=context_id,
-            wait_seconds=LONGEST_POLL_SECONDS,
+            wait_seconds=self._poll_seconds,
             idempotency_key=idempotency_key,
         )
         return await self.wait_run(run.run_id) if run.state in _UNDER_WAY else run
@@ -82,7 +82,7 @@ class RunCalls(TaskCalls):
         """Wait until the run has ended, in whatever state, or needs a person. Else TimeoutError."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         while True:
-            seconds = min(max(deadline - time.monotonic(), 0), LONGEST_POLL_SECONDS)
+            seconds = min(max(deadline - time.monotonic(), 0), self._poll_seconds)
             run = read(
                 Run, await self._call(_GET, pb.GetRunRequest(run_id=run_id, wait_seconds=seconds), seconds)
             )

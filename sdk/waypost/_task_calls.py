@@ -26,8 +26,6 @@ _WATCH_MANY = Rpc(pb.DESCRIPTOR, "WatchTasks", pb.WatchTasksResponse)
 _CANCEL = Rpc(pb.DESCRIPTOR, "CancelTask", pb.Task)
 _RESUME = Rpc(pb.DESCRIPTOR, "ResumeTask", pb.Task)
 
-LONGEST_POLL_SECONDS = 60
-
 
 class TaskCalls(Calls):
     async def submit_task(
@@ -98,7 +96,7 @@ class TaskCalls(Calls):
     ) -> TaskInfo:
         """`submit_task` with these options and then `wait_task`, in one request if the task is quick."""
         deadline = None if timeout is None else time.monotonic() + timeout
-        seconds = LONGEST_POLL_SECONDS if timeout is None else min(max(timeout, 0), LONGEST_POLL_SECONDS)
+        seconds = self._poll_seconds if timeout is None else min(max(timeout, 0), self._poll_seconds)
         task = await self.submit_task(agent_type, input, wait_seconds=seconds, **options)
         if seconds and task.state not in ("submitted", "working"):
             return task
@@ -141,7 +139,7 @@ class TaskCalls(Calls):
         """Wait until the task has ended, in whatever state, or needs an answer. Else TimeoutError."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         while True:
-            seconds = min(max(deadline - time.monotonic(), 0), LONGEST_POLL_SECONDS)
+            seconds = min(max(deadline - time.monotonic(), 0), self._poll_seconds)
             task = await self._call(_GET, pb.GetTaskRequest(task_id=task_id, wait_seconds=seconds), seconds)
             if task.state not in (pb.TASK_STATE_SUBMITTED, pb.TASK_STATE_WORKING):
                 return read(TaskInfo, task)

@@ -6,9 +6,8 @@ from collections.abc import AsyncGenerator
 from typing import Any, Literal
 
 from waypost import _json
-from waypost._calls import Calls, Rpc
+from waypost._calls import LONGEST_WAIT_SECONDS, Calls, Rpc
 from waypost._reading import enum_number, read
-from waypost._task_calls import LONGEST_POLL_SECONDS
 from waypost._tool_records import Effect, EffectState, Prompt, Resource, Tool, ToolCall
 from waypost.v1 import tool_calls_pb2 as pb
 from waypost.v1 import tools_pb2
@@ -55,7 +54,7 @@ class ToolCalls(Calls):
             parent_task_id=self._parent(parent_task_id),
             idempotency_key=idempotency_key,
         )
-        call = read(ToolCall, await self._call(_CALL, request, LONGEST_POLL_SECONDS))
+        call = read(ToolCall, await self._call(_CALL, request, LONGEST_WAIT_SECONDS))
         while call.state in _UNDER_WAY:
             call = await self._poll_call(call.call_id, _BRIEF_POLL_SECONDS)
         if call.error and call.state != "input-required":
@@ -72,7 +71,7 @@ class ToolCalls(Calls):
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         while True:
             call = await self._poll_call(
-                call_id, min(max(deadline - time.monotonic(), 0), LONGEST_POLL_SECONDS)
+                call_id, min(max(deadline - time.monotonic(), 0), self._poll_seconds)
             )
             if call.question is not None or call.state not in (*_UNDER_WAY, "input-required"):
                 return call
@@ -117,7 +116,7 @@ class ToolCalls(Calls):
         request = tools_pb2.ReadResourceRequest(
             uri=uri, server=server, parent_task_id=self._parent(parent_task_id)
         )
-        return _json.decode((await self._call(_READ_RESOURCE, request, LONGEST_POLL_SECONDS)).result)
+        return _json.decode((await self._call(_READ_RESOURCE, request, LONGEST_WAIT_SECONDS)).result)
 
     def list_prompts(self, *, server: str = "") -> AsyncGenerator[Prompt, None]:
         """The prompts that the caller may get, by name."""
@@ -130,7 +129,7 @@ class ToolCalls(Calls):
         request = tools_pb2.GetPromptRequest(
             name=name, arguments=_json.encode_optional(arguments), parent_task_id=self._parent(parent_task_id)
         )
-        return _json.decode((await self._call(_GET_PROMPT, request, LONGEST_POLL_SECONDS)).result)
+        return _json.decode((await self._call(_GET_PROMPT, request, LONGEST_WAIT_SECONDS)).result)
 
     async def _poll_call(self, call_id: str, seconds: float) -> ToolCall:
         request = pb.GetToolCallRequest(call_id=call_id, wait_seconds=seconds)

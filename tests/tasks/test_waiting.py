@@ -5,8 +5,9 @@ import asyncio
 import pytest
 
 import waypost
-from tests.tasks.support import Stage, artifacts, collect, unique, until
+from tests.tasks.support import Stage, artifacts, collect, piece, unique, until
 from waypost import errors
+from waypost.v1 import messages_pb2, tasks_pb2
 
 
 def serving(broker, name, handler, **options):
@@ -145,7 +146,6 @@ async def test_artifacts_that_a_handler_returns_are_events_before_the_completion
     [
         ([made("good", text="fine"), made("", text="nameless")], "INVALID_REQUEST"),
         ([made("good", text="fine"), made("leak", text="postgres://me:hunter2@db")], "SECRET_DETECTED"),
-        ([made(f"n{number}", text="fine") for number in range(101)], "TOO_LARGE"),
     ],
 )
 async def test_one_refused_artifact_fails_the_task_and_stores_none(broker, returned, reason):
@@ -156,3 +156,63 @@ async def test_one_refused_artifact_fails_the_task_and_stores_none(broker, retur
     async with serving(broker, name, write), broker.client() as client:
         task = await client.run_task(name, {})
     assert (task.state, task.error.reason, task.artifacts) == ("failed", reason, ())
+
+
+@pytest.mark.parametrize(("count", "size"), [(101, 1), (5, 900_000)])
+async def test_artifacts_that_do_not_fit_in_one_report_go_ahead_of_it(broker, count, size):
+    async def write(task):
+        return [made(f"n{number}", text="x" * size) for number in range(count)]
+
+    name = unique("writer")
+    async with serving(broker, name, write), broker.client() as client:
+        task = await client.run_task(name, {})
+    assert task.state == "completed"
+    assert artifacts(task) == {f"n{number}": "x" * size for number in range(count)}
+
+
+async def test_a_returned_file_that_is_missing_fails_the_attempt(broker, tmp_path):
+    async def write(task):
+        return made("scan", path=tmp_path / "missing.pdf")
+
+    name = unique("writer")
+    async with serving(broker, name, write), broker.client() as client:
+        task = await client.run_task(name, {}, max_attempts=2, timeout=20)
+    assert (task.state, task.attempt) == ("failed", 2)
+    assert "missing.pdf" in task.error.message
+
+
+async def test_an_output_that_its_context_refuses_stores_no_artifact(broker):
+    async def write(task):
+        return made("note", text="fine")
+
+    name = unique("writer")
+    async with serving(broker, name, write), broker.client() as client:
+        await client.register_schema({"type": "object"}, type=name)
+        context = await client.create_context(name, {})
+        task = await client.run_task(name, context_id=context.context_id, write_output="replace")
+    assert (task.state, task.error.reason, task.artifacts) == ("failed", "SCHEMA_VIOLATION", ())
+
+
+async def test_a_completion_is_held_to_the_limits_of_lists_and_of_its_task(tight):
+    async def refusal_of(*pieces):
+        task = await admin.submit_task(name, {})
+        attempt = await attempts.get()
+        with pytest.raises(errors.TooLarge) as refusal:
+            await attempt._lease.report(complete=tasks_pb2.Completion(artifacts=pieces))
+        assert (await admin.get_task(task.task_id)).artifacts == ()
+        return refusal.value.details["limit"]
+
+    async def hold(task):
+        attempts.put_nowait(task)
+        await asyncio.Event().wait()
+
+    name, attempts = unique("writer"), asyncio.Queue()
+    async with serving(tight.broker, name, hold, grace_seconds=0), tight.broker.client() as admin:
+        small = piece("a", "x").artifact
+        assert await refusal_of(*[small] * 101) == "list_entries"
+        assert await refusal_of(*[small] * 11) == "task_events"
+        assert await refusal_of(*[piece("a", "x" * 3000).artifact] * 4) == "task_bytes"
+        upload = await admin.upload_artifact(b"scan", readers=[name])
+        stored = messages_pb2.Part(stored=messages_pb2.StoredPart(artifact_id=upload.artifact_id))
+        half = messages_pb2.Artifact(artifact_id="a", parts=[stored] * 51)
+        assert await refusal_of(half, half) == "list_entries"

@@ -34,11 +34,9 @@ async def describe(call: Call, parts: Iterable[pb.Part]) -> None:
     """Fill in a sender's references from what they refer to, which the sender must be able to read."""
     for count, part in enumerate(parts):
         stored = part.stored
-        if (
-            part.HasField("stored")
-            and count < checks.MAX_NAMES
-            and stored.artifact_id not in (call.moved or ())
-        ):
+        if part.HasField("stored") and stored.artifact_id not in (call.moved or ()):
+            if count >= checks.MAX_NAMES:
+                raise checks.too_many("parts")
             artifact = await access.readable(call.store, call.caller, stored.artifact_id)
             checks.within(stored.form, "stored.form", pb.PART_FORM_DATA)
             if stored.sha256.lower() not in ("", artifact.sha256):

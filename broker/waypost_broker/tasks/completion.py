@@ -1,10 +1,12 @@
 """Completes a task, and writes its output to its context if the submission asked for that."""
 
+from collections.abc import Sequence
 from hashlib import sha256
 
 from msgspec.structs import replace
 
 from waypost.v1 import tasks_pb2 as pb
+from waypost.v1.messages_pb2 import Artifact, ArtifactChunk
 from waypost_broker import payloads
 from waypost_broker.config import Limits
 from waypost_broker.contexts import rules
@@ -15,7 +17,13 @@ from waypost_broker.tasks.machine import Step
 
 
 async def complete(
-    call: Call, joint: Joint, step: Step, result: pb.TaskEvent, schemas: SchemaRegistry, limits: Limits
+    call: Call,
+    joint: Joint,
+    step: Step,
+    result: pb.TaskEvent,
+    schemas: SchemaRegistry,
+    limits: Limits,
+    artifacts: Sequence[Artifact] = (),
 ) -> None:
     """A refusal leaves the step as it was."""
     task, output, version = step.task, result.output, 0
@@ -32,4 +40,6 @@ async def complete(
         )
         step.change.extend(change)
         version = context.version
+    for artifact in artifacts:
+        step.add_chunk(ArtifactChunk(artifact=artifact, last_chunk=True))
     step.complete(result, version, sha256(output).hexdigest() if task.record_hashes else "")

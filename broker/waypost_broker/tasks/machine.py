@@ -329,9 +329,10 @@ class Step:
         self.end("failed", cause("TOKEN_BUDGET_EXCEEDED", message))
         return True
 
-    def check_room(self, limits: Limits) -> None:
-        """For a step that does not end the task: one that does always has room."""
-        for limit, used in (("task_events", self.task.last_event), ("task_bytes", self.task.stored_bytes)):
+    def check_room(self, limits: Limits, more_events: int = 0, more_bytes: int = 0) -> None:
+        """For events that do not end the task: one that does always has room."""
+        events, size = self.task.last_event + more_events, self.task.stored_bytes + more_bytes
+        for limit, used in (("task_events", events), ("task_bytes", size)):
             if used > (maximum := getattr(limits, limit)):
                 raise TooLarge(
                     f"The task would be over its limit of {maximum} {limit}.", limit=limit, maximum=maximum

@@ -6,7 +6,7 @@ from typing import TypeVar
 from waypost._stored_parts import stored_parts
 from waypost.errors import PermissionDenied, Unavailable, WaypostError
 from waypost.v1 import tasks_pb2 as pb
-from waypost.v1.messages_pb2 import ROLE_AGENT, ROLE_USER, ArtifactChunk
+from waypost.v1.messages_pb2 import ROLE_AGENT, ROLE_USER, Artifact
 from waypost_broker import checks, payloads
 from waypost_broker.agents import skills
 from waypost_broker.agents.callers import admit_caller, check_signs
@@ -188,10 +188,10 @@ class TaskReports:
             raise checks.too_many("artifacts")
         for artifact in completion.artifacts:
             admit_artifact(call, artifact, self._limits)
-        for artifact in completion.artifacts:
-            step.add_chunk(ArtifactChunk(artifact=artifact, last_chunk=True))
+        if artifacts := list(completion.artifacts):
+            step.check_room(self._limits, len(artifacts), sum(map(Artifact.ByteSize, artifacts)))
         result = pb.TaskEvent(output=output, message=message, result_form=form)
-        await complete(call, joint, step, result, self._schemas, self._limits)
+        await complete(call, joint, step, result, self._schemas, self._limits, artifacts)
 
 
 def _may_hold_parts(request: pb.ReportTaskRequest) -> bool:

@@ -12,7 +12,7 @@ import grpc
 
 from waypost_broker import lull
 
-_BUSY_SHARE = 0.6
+_BUSY_SHARE = 0.7
 """Of the time, on the CPU. A node that is less busy holds no call back."""
 _SAMPLE_SECONDS = 0.1
 _TICK_SECONDS = 0.003

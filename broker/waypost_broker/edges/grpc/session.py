@@ -271,6 +271,8 @@ class Session:
             request = parse(method.request_type, data)
             if gate.waits_after(method, request):
                 self._changes.discard(call_id)
+                if self._ended.done():
+                    raise stopping()
             if method.streams:
                 async with contextlib.aclosing(
                     await gate.open_stream(method, request, proof, arrival)
