@@ -29,6 +29,7 @@ from perf.sizes import measure_documents, measure_streams
 from perf.soak import measure_soak
 from perf.tasks import measure_tasks
 from perf.unary import measure_unary
+from perf.usage import stolen_seconds
 from perf.writes import measure_latency, measure_writes
 
 _TARGETS = {
@@ -58,7 +59,7 @@ async def measure(names: list[str], options: Options, output: Path) -> tuple[Res
     results: Results = {}
     failed = []
     for name in names:
-        started, load_average = time.perf_counter(), os.getloadavg()[0]
+        started, load_average, stolen = time.perf_counter(), os.getloadavg()[0], stolen_seconds()
         try:
             part = await _BENCHMARKS[name](options)
         except Exception:
@@ -67,6 +68,7 @@ async def measure(names: list[str], options: Options, output: Path) -> tuple[Res
             continue
         took = time.perf_counter() - started
         machine = {"machine": _machine(), "load_before": load_average}
+        machine["stolen_cores"] = (stolen_seconds() - stolen) / took
         part["measured"] = {name: {**asdict(options), **machine, "took_seconds": took}}
         add_to(output, part)
         results = merged(results, part)

@@ -125,11 +125,12 @@ def _tables(results: Results) -> Iterator[Cells]:
             str(run["rounds"]),
             figure(run["took_seconds"]),
             figure(run["load_before"]),
+            figure(run["stolen_cores"]) if "stolen_cores" in run else "",
             run.get("machine", ""),
         ]
         for name, run in results["measured"].items()
     ]
-    yield [["Benchmark", "Rounds", "Took, s", "Load average before", "Machine"], *runs]
+    yield [["Benchmark", "Rounds", "Took, s", "Load average before", "Cores that the host took", "Machine"], *runs]
 
 
 def _table(title: str, columns: dict[str, str], rows: Rows) -> Cells:

@@ -24,3 +24,8 @@ def cpu_seconds(pids: Iterable[int]) -> float:
 
 def resident_megabytes(pid: int) -> float:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def stolen_seconds() -> float:
+    """How long a virtual machine's cores have had work but no real core to do it on."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")

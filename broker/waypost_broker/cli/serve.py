@@ -3,7 +3,9 @@
 import argparse
 import gc
 import os
+import sys
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
 SUMMARY = "Run the broker until it gets SIGTERM or SIGINT."
@@ -29,8 +31,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def run_broker(words: Sequence[str]) -> None:
     flags = vars(_parser().parse_args(words))
-    # For the whole life of the broker, but already here, because collections would slow the imports down.
-    gc.set_threshold(20_000)
+    # What the imports make lives for good, so collections would only slow them down.
+    gc.disable()
+    _import_structlog_alone()
     # The other commands should not wait for the broker to be imported, and the settings import much of it.
     from waypost_broker.settings import load_config
 
@@ -38,4 +41,15 @@ def run_broker(words: Sequence[str]) -> None:
 
     from waypost_broker.app import run
 
+    gc.freeze()
+    gc.set_threshold(20_000)
+    gc.enable()
     run(settings)
+
+
+def _import_structlog_alone() -> None:
+    """It would load rich, a tenth of the start, for a renderer that the broker never uses."""
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        import_module("structlog")
+        del sys.modules["rich"]
