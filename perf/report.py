@@ -130,7 +130,10 @@ def _tables(results: Results) -> Iterator[Cells]:
         ]
         for name, run in results["measured"].items()
     ]
-    yield [["Benchmark", "Rounds", "Took, s", "Load average before", "Cores that the host took", "Machine"], *runs]
+    yield [
+        ["Benchmark", "Rounds", "Took, s", "Load average before", "Cores that the host took", "Machine"],
+        *runs,
+    ]
 
 
 def _table(title: str, columns: dict[str, str], rows: Rows) -> Cells:

@@ -52,7 +52,7 @@ def main() -> int:
 
 def _read_token(file: str) -> str:
     try:
-        return Path(file).read_text()
+        return Path(file).read_text("utf-8-sig").strip()
     except (OSError, UnicodeError) as error:
         raise CannotRun(f"--token-file cannot be read as text: {error}") from None
 

@@ -12,9 +12,9 @@ from waypost._http_signature import HttpSignature
 from waypost.errors import InvalidSignature, Replayed, Unauthenticated
 from waypost.keys import PublicKey, load_public_key
 from waypost_broker import checks, clock
-from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Config
 from waypost_broker.gate.call import ADMIN, AGENT, DEFAULT_TENANT, Caller, HttpRequest, Proof
+from waypost_broker.gate.nonces import SeenNonces
 from waypost_broker.gate.terms import check_usable
 from waypost_broker.jwts.issuer import MCP_PATH, RESOURCE_METADATA_PATH, Issuer
 from waypost_broker.jwts.verifier import Verifier
@@ -37,7 +37,6 @@ _ROLES = {
 }
 _KEY_ID = re.compile(r"[\w-]{43}", re.ASCII)
 _NONCE = re.compile(r"[!-~]{16,128}")
-_REMEMBERED_NONCES = 500_000
 
 _public_key = functools.lru_cache(maxsize=20_000)(load_public_key)
 
@@ -67,8 +66,7 @@ class Authenticator:
         self._dev = config.server.dev
         self._public_url = config.server.public_url.rstrip("/")
         self._max_age = config.limits.signature_age_seconds
-        # Stops replayed reads too. A change is also stopped by its nonce in the database.
-        self._nonces: BoundedCache[str, bool] = BoundedCache(_REMEMBERED_NONCES)
+        self._nonces = SeenNonces()
 
     async def grpc(self, path: str, metadata: Mapping[str, str], body: bytes, peer: AuthContext) -> Proof:
         if "waypost-signature" not in metadata and "waypost-key-id" not in metadata:
@@ -167,9 +165,8 @@ class Authenticator:
             raise InvalidSignature(message, broker_time=now)
         if not _NONCE.fullmatch(nonce):
             raise InvalidSignature("The signature's nonce must be 16 to 128 printable ASCII characters.")
-        if self._nonces.get(seen := caller.credential_id + nonce):
+        if not self._nonces.add(caller.credential_id, nonce, created, now - self._max_age):
             raise replayed()
-        self._nonces.put(seen, True)
         # Kept for twice as long as the signature is good, in case the nodes' clocks differ.
         return Proof(caller, nonce, int((created + 2 * self._max_age + 1) * clock.SECOND))
 
