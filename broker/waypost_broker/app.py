@@ -371,7 +371,7 @@ async def serving(
         chores.repeat(context_settings.erase_expired, 1)
         chores.repeat(rotation.reseal, 1)
         chores.repeat(notary.sign_due, config.audit.checkpoint_seconds)
-        if keep_seconds := config.audit.retention_seconds:
+        if keep_seconds := config.audit.erase_after_seconds:
             chores.repeat(Retention(store, keep_seconds).erase_due, min(60, keep_seconds))
         if keep_seconds := config.audit.delete_after_seconds:
             chores.repeat(Deletion(store, notary, config, keep_seconds).delete_due, min(600, keep_seconds))

@@ -232,7 +232,7 @@ class Secrets(_Section, frozen=True):
 class Audit(_Section, frozen=True):
     checkpoint_seconds: _Seconds = 10
     """How long a record may stay unsigned."""
-    retention_seconds: _Age | None = None
+    erase_after_seconds: _Age | None = None
     """How long after a task ends its content is erased. Never if unset."""
     delete_after_seconds: _Age | None = None
     """How long log records, erased tasks and old context versions are kept. For ever if unset."""

@@ -147,9 +147,9 @@ def _check_whole(config: Config) -> None:
     if (endpoint := config.tracing.otlp_endpoint) and not _PUBLIC_URL.fullmatch(endpoint):
         raise InvalidRequest("tracing.otlp_endpoint must read http(s)://HOST[:PORT][/PREFIX].")
     audit = config.audit
-    if audit.delete_after_seconds and (audit.retention_seconds or math.inf) > audit.delete_after_seconds:
+    if audit.delete_after_seconds and (audit.erase_after_seconds or math.inf) > audit.delete_after_seconds:
         raise InvalidRequest(
-            "audit.delete_after_seconds needs an audit.retention_seconds that is no longer,"
+            "audit.delete_after_seconds needs an audit.erase_after_seconds that is no longer,"
             " because a task is erased before it is deleted."
         )
     if audit.business_key_seconds and not audit.delete_after_seconds:

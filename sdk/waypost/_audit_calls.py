@@ -72,11 +72,15 @@ class AuditCalls(Calls):
         return _log_format.write_checkpoints(signed.checkpoints, signed.public_keys)
 
     async def verify_log(
-        self, *, checkpoint: bytes | str | None = None, keys: Iterable[PublicKey] = (), timeout: float = 3600
+        self,
+        *,
+        checkpoint: bytes | str | None = None,
+        public_keys: Iterable[PublicKey] = (),
+        timeout: float = 3600,
     ) -> LogVerification:
-        """Check the whole log. It must hold all that a saved `checkpoint` covers, and be signed by `keys`."""
+        """Check the whole log, also against a saved `checkpoint` and the `public_keys` that must sign it."""
         saved = [] if checkpoint is None else read_saved(checkpoint, "The checkpoint")
-        request = pb.VerifyLogRequest(checkpoints=saved, public_keys=[key.pem for key in keys])
+        request = pb.VerifyLogRequest(checkpoints=saved, public_keys=[key.pem for key in public_keys])
         return read(LogVerification, await self._call(_VERIFY, request, timeout))
 
     async def export_case(self, task_id: str, *, payloads: bool = False, timeout: float = 600) -> bytes:

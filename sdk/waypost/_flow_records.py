@@ -87,7 +87,7 @@ class Run:
 
     run_id: str
     flow_id: str
-    version: int
+    flow_version: int
     state: TaskState
     input: Any
     result: Any

@@ -33,7 +33,7 @@ _LIST_CREDENTIALS = Rpc(pb.DESCRIPTOR, "ListCredentials", pb.ListCredentialsResp
 _SAVE_USER = Rpc(users_pb2.DESCRIPTOR, "SaveUser", users_pb2.User)
 _LIST_USERS = Rpc(users_pb2.DESCRIPTOR, "ListUsers", users_pb2.ListUsersResponse)
 _GET_CALLER = Rpc(pb.DESCRIPTOR, "GetCaller", pb.Caller)
-_LIST_BROKER_KEYS = Rpc(pb.DESCRIPTOR, "ListBrokerKeys", pb.ListBrokerKeysResponse)
+_GET_BROKER_KEYS = Rpc(pb.DESCRIPTOR, "GetBrokerKeys", pb.GetBrokerKeysResponse)
 _LIST_INTENTS = Rpc(intents_pb2.DESCRIPTOR, "ListIntents", intents_pb2.ListIntentsResponse)
 
 
@@ -214,7 +214,7 @@ class RegistryCalls(Calls):
 
     async def get_broker_keys(self) -> list[PublicKey]:
         """The keys that sign the broker's calls to HTTP agents, for `waypost.signing.verify_http`."""
-        response = await self._call(_LIST_BROKER_KEYS, pb.ListBrokerKeysRequest())
+        response = await self._call(_GET_BROKER_KEYS, pb.GetBrokerKeysRequest())
         return [load_public_key(key.public_key) for key in response.keys]
 
     async def list_intents(self) -> AsyncGenerator[Intent, None]:

@@ -74,7 +74,7 @@ class _Facts:
         return self.messages[-1] if asked and self.messages[-1].role == "user" else None
 
     @property
-    def cancelled(self) -> bool:
+    def canceled(self) -> bool:
         """Whether this attempt has lost the task. Every report then raises LeaseLost."""
         return self._lease.lost
 
@@ -180,7 +180,7 @@ def _blocking(
 
 
 class BlockingTask(_Facts):
-    """A `Task` for a plain function. A thread cannot be interrupted: long work should check `cancelled`."""
+    """A `Task` for a plain function. A thread cannot be interrupted: long work should check `canceled`."""
 
     def __init__(self, task: Task) -> None:
         vars(self).update(vars(task))

@@ -61,7 +61,7 @@ class Case:
     records: tuple[CaseRecord, ...]
 
 
-def verify_bundle(bundle: bytes | str, keys: Iterable[PublicKey]) -> Case:
+def verify_bundle(bundle: bytes | str, public_keys: Iterable[PublicKey]) -> Case:
     """Check a bundle against the broker's public keys, which must come from somewhere you trust.
 
     Raises LogDamaged if it is not what those keys signed, and MalformedInput if it is no bundle.
@@ -69,7 +69,7 @@ def verify_bundle(bundle: bytes | str, keys: Iterable[PublicKey]) -> Case:
     content = _log_format.read(bundle, _BUNDLE, "The bundle")
     if content["format"] != _log_format.CASE_FORMAT:
         raise MalformedInput(f"The bundle's format is not {_log_format.CASE_FORMAT}.")
-    trusted = {key.key_id: key for key in keys}
+    trusted = {key.key_id: key for key in public_keys}
     checkpoints: dict[int, list[dict[str, Any]]] = {}
     for checkpoint in content["checkpoints"]:
         what = f"The checkpoint of writer {checkpoint['writer']} through {checkpoint['through']}"

@@ -78,7 +78,7 @@ RPCS = {
     "RevokeCredential": hidden("agent author approver auditor", destroys=True),
     "ListCredentials": apart("agent", principal="{agent_type}"),
     "GetCaller": apart("agent author approver auditor enrolment"),
-    "ListBrokerKeys": apart("agent"),
+    "GetBrokerKeys": apart("agent"),
     "SaveUser": apart(name="{user}", roles=["admin"]),
     "ListUsers": apart(),
     "PutSecret": apart(name="{spare_secret}", value="taken over"),
@@ -172,7 +172,7 @@ PUBLIC_RPCS = {"SignIn", "CreateAccessToken"}
 TASK_TOKEN_RPCS = {
     *(
         "GetCaller",
-        "ListBrokerKeys",
+        "GetBrokerKeys",
         "CreateTaskToken",
         "GetAgent",
         "SearchSkills",

@@ -18,7 +18,7 @@ KEEP_SECONDS = 0.05
 
 @pytest.fixture(scope="module")
 def forgetful(new_database):
-    config = settings(timeout_seconds=60) | {"audit": {"retention_seconds": KEEP_SECONDS}}
+    config = settings(timeout_seconds=60) | {"audit": {"erase_after_seconds": KEEP_SECONDS}}
     with running_broker(config=config, database_url=new_database()) as started:
         yield started
 

@@ -36,7 +36,7 @@ def scene(new_database):
 @pytest.fixture
 async def admin(scene):
     async with scene.broker.client() as client:
-        assert (await client.verify_log(checkpoint=scene.saved, keys=scene.keys)).problems == ()
+        assert (await client.verify_log(checkpoint=scene.saved, public_keys=scene.keys)).problems == ()
         yield client
     for table in TABLES:
         sql(scene.broker, f"DELETE FROM {table}")

@@ -24,7 +24,7 @@ async def test_a_run_keeps_its_version_while_new_runs_get_the_new_one(team):
     assert (await team.admin.publish_flow(saying(flow, "new"))).latest_version == 2
     await (await team.approver()).approve(entry(early, "a").approval_id)
     runs = [await team.finished(early), await team.admin.run_flow(flow)]
-    assert [(run.version, run.result) for run in runs] == [(1, "old"), (2, "new")]
+    assert [(run.flow_version, run.result) for run in runs] == [(1, "old"), (2, "new")]
     assert (await team.admin.get_flow(flow, version=1)).definition == saying(flow, "old", held)
     assert (await (await team.client_of(await team.agent())).get_flow(flow)).definition is None
 

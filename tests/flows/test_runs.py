@@ -372,7 +372,7 @@ async def test_cancel_reaches_nodes_inner_flows_and_work_started_on_their_behalf
     assert (await team.admin.cancel_run(run.run_id, "no longer needed")).state == "canceled"
     for task in (*started, *(task for task in team.seen[boss] if task.node_id == "busy")):
         await team.task_becomes(task.task_id, "canceled")
-    await until(lambda: all(task.cancelled for task in team.seen[helper]))
+    await until(lambda: all(task.canceled for task in team.seen[helper]))
 
 
 async def test_a_repeated_start_is_one_run_and_others_cannot_see_it(team):

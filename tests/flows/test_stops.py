@@ -55,7 +55,7 @@ async def test_tokens_of_nodes_and_their_helpers_count_against_one_budget(team):
     await assert_stopped(team, run, "tokens", "110 tokens")
     [child], [parent] = team.seen[helper], team.seen[boss]
     assert (run.reported_tokens, child.token_budget, child.deadline) == (110, 50, parent.deadline)
-    await until(lambda: child.cancelled and parent.cancelled)
+    await until(lambda: child.canceled and parent.canceled)
 
 
 async def test_an_http_agents_tokens_stop_the_run_before_the_next_node(team):

@@ -191,7 +191,7 @@ async def test_a_thread_that_lost_its_task_keeps_its_place_until_it_returns(agen
         task = await admin.submit_task(name, {})
         await until(lambda: attempts)
         proxy.cut()
-        await until(lambda: attempts[0].cancelled)
+        await until(lambda: attempts[0].canceled)
         await agent.client.get_caller()
         assert (await admin.get_task(task.task_id)).attempt == 1
         go_on.set()

@@ -18,7 +18,7 @@ from tests.webhooks.support import settings
 from waypost import errors
 from waypost_broker.settings import load_config
 
-QUICK = {"checkpoint_seconds": 0.05, "retention_seconds": 0.1, "delete_after_seconds": 0.1}
+QUICK = {"checkpoint_seconds": 0.05, "erase_after_seconds": 0.1, "delete_after_seconds": 0.1}
 CONFIG = settings(allowed_private_hosts=[]) | {
     "audit": QUICK,
     "tasks": {"max_attempts": 1},

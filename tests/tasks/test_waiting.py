@@ -84,7 +84,7 @@ async def test_a_caller_that_leaves_keeps_its_task_and_holds_no_wait(new_broker)
 
 
 async def test_content_is_not_given_from_memory_once_it_is_erased(new_broker):
-    broker = new_broker(config={"audit": {"retention_seconds": 0.5}})
+    broker = new_broker(config={"audit": {"erase_after_seconds": 0.5}})
     async with serving(broker, "narrator", narrate), broker.client() as client:
         task_id = (await client.run_task("narrator", {"chunks": 1})).task_id
 

@@ -149,7 +149,7 @@ async def test_a_frozen_agent_loses_its_work_and_its_voice_until_it_is_thawed(de
     await until(lambda: desk.seen[agent])
     await desk.admin.freeze(agent)
     await desk.task_becomes(task.task_id, "submitted")
-    await until(lambda: desk.seen[agent][0].cancelled)
+    await until(lambda: desk.seen[agent][0].canceled)
     with pytest.raises(errors.Frozen):
         await client.get_task(task.task_id)
     later = await desk.admin.submit_task(agent, {})

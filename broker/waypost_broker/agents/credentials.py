@@ -132,10 +132,8 @@ class CredentialService:
             task_id=caller.task_id,
         )
 
-    async def list_broker_keys(
-        self, call: Call, request: pb.ListBrokerKeysRequest
-    ) -> pb.ListBrokerKeysResponse:
-        return pb.ListBrokerKeysResponse(
+    async def get_broker_keys(self, call: Call, request: pb.GetBrokerKeysRequest) -> pb.GetBrokerKeysResponse:
+        return pb.GetBrokerKeysResponse(
             keys=map(view, await keys.live_keys(self._store, DEFAULT_TENANT, BROKER))
         )
 

@@ -109,7 +109,7 @@ class Retention:
             change.rows.append(_emptied(entry))
             subjects.append((entry.tenant, entry.task_id, f"approval-erasure/{entry.approval_id}"))
         for tenant, task_id, subject in subjects:
-            detail = payloads.encode({"task_id": task_id, "retention_seconds": self._keep_seconds}).decode()
+            detail = payloads.encode({"task_id": task_id, "erase_after_seconds": self._keep_seconds}).decode()
             change.events.append(Event(tenant, subject, 1, "erased", BROKER, now, detail=detail))
         await self._store.commit(change)
         metrics.TASKS_ERASED.inc(len(tasks))

@@ -95,7 +95,7 @@ async def list_runs(
     request = pb.ListRunsRequest(flow_id=flow)
     set_word(request, "state", state, "--state")
     page = await link.collect(request, "runs", limit)
-    out.listing(page, "runs", ("run_id", "state", "flow_id", "version", "submitted_by", "updated_at"))
+    out.listing(page, "runs", ("run_id", "state", "flow_id", "flow_version", "submitted_by", "updated_at"))
 
 
 @remote(commands)

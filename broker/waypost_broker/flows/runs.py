@@ -32,7 +32,7 @@ def outline(run: TaskRow) -> pb.Run:
     return pb.Run(
         run_id=run.task_id,
         flow_id=run.agent_type,
-        version=run.flow_version,
+        flow_version=run.flow_version,
         state=views.STATES[run.state],
         error=error,
         stopped_by=stop_condition(error),

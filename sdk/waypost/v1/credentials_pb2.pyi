@@ -540,7 +540,7 @@ class Caller(_message.Message):
 Global___Caller: _TypeAlias = Caller  # noqa: Y015
 
 @_typing.final
-class ListBrokerKeysRequest(_message.Message):
+class GetBrokerKeysRequest(_message.Message):
     """Asks for the broker's public keys."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -554,10 +554,10 @@ class ListBrokerKeysRequest(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ListBrokerKeysRequest: _TypeAlias = ListBrokerKeysRequest  # noqa: Y015
+Global___GetBrokerKeysRequest: _TypeAlias = GetBrokerKeysRequest  # noqa: Y015
 
 @_typing.final
-class ListBrokerKeysResponse(_message.Message):
+class GetBrokerKeysResponse(_message.Message):
     """The broker's public keys."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -578,4 +578,4 @@ class ListBrokerKeysResponse(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ListBrokerKeysResponse: _TypeAlias = ListBrokerKeysResponse  # noqa: Y015
+Global___GetBrokerKeysResponse: _TypeAlias = GetBrokerKeysResponse  # noqa: Y015

@@ -75,10 +75,10 @@ class CredentialServiceStub:
                 request_serializer=waypost_dot_v1_dot_credentials__pb2.GetCallerRequest.SerializeToString,
                 response_deserializer=waypost_dot_v1_dot_credentials__pb2.Caller.FromString,
                 _registered_method=True)
-        self.ListBrokerKeys = channel.unary_unary(
-                '/waypost.v1.CredentialService/ListBrokerKeys',
-                request_serializer=waypost_dot_v1_dot_credentials__pb2.ListBrokerKeysRequest.SerializeToString,
-                response_deserializer=waypost_dot_v1_dot_credentials__pb2.ListBrokerKeysResponse.FromString,
+        self.GetBrokerKeys = channel.unary_unary(
+                '/waypost.v1.CredentialService/GetBrokerKeys',
+                request_serializer=waypost_dot_v1_dot_credentials__pb2.GetBrokerKeysRequest.SerializeToString,
+                response_deserializer=waypost_dot_v1_dot_credentials__pb2.GetBrokerKeysResponse.FromString,
                 _registered_method=True)
 
 
@@ -142,7 +142,7 @@ class CredentialServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def ListBrokerKeys(self, request, context):
+    def GetBrokerKeys(self, request, context):
         """Lists the public keys that verify the broker's JWTs and its calls to HTTP agents.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -192,10 +192,10 @@ def add_CredentialServiceServicer_to_server(servicer, server):
                     request_deserializer=waypost_dot_v1_dot_credentials__pb2.GetCallerRequest.FromString,
                     response_serializer=waypost_dot_v1_dot_credentials__pb2.Caller.SerializeToString,
             ),
-            'ListBrokerKeys': grpc.unary_unary_rpc_method_handler(
-                    servicer.ListBrokerKeys,
-                    request_deserializer=waypost_dot_v1_dot_credentials__pb2.ListBrokerKeysRequest.FromString,
-                    response_serializer=waypost_dot_v1_dot_credentials__pb2.ListBrokerKeysResponse.SerializeToString,
+            'GetBrokerKeys': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetBrokerKeys,
+                    request_deserializer=waypost_dot_v1_dot_credentials__pb2.GetBrokerKeysRequest.FromString,
+                    response_serializer=waypost_dot_v1_dot_credentials__pb2.GetBrokerKeysResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -426,7 +426,7 @@ class CredentialService:
             _registered_method=True)
 
     @staticmethod
-    def ListBrokerKeys(request,
+    def GetBrokerKeys(request,
             target,
             options=(),
             channel_credentials=None,
@@ -439,9 +439,9 @@ class CredentialService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/waypost.v1.CredentialService/ListBrokerKeys',
-            waypost_dot_v1_dot_credentials__pb2.ListBrokerKeysRequest.SerializeToString,
-            waypost_dot_v1_dot_credentials__pb2.ListBrokerKeysResponse.FromString,
+            '/waypost.v1.CredentialService/GetBrokerKeys',
+            waypost_dot_v1_dot_credentials__pb2.GetBrokerKeysRequest.SerializeToString,
+            waypost_dot_v1_dot_credentials__pb2.GetBrokerKeysResponse.FromString,
             options,
             channel_credentials,
             insecure,

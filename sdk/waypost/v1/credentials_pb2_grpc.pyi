@@ -49,7 +49,7 @@ class CredentialServiceStub:
     """Lists keys and tokens by id. An agent sees only its own."""
     GetCaller: _grpc.UnaryUnaryMultiCallable[_credentials_pb2.GetCallerRequest, _credentials_pb2.Caller]
     """Says who the broker takes the caller for."""
-    ListBrokerKeys: _grpc.UnaryUnaryMultiCallable[_credentials_pb2.ListBrokerKeysRequest, _credentials_pb2.ListBrokerKeysResponse]
+    GetBrokerKeys: _grpc.UnaryUnaryMultiCallable[_credentials_pb2.GetBrokerKeysRequest, _credentials_pb2.GetBrokerKeysResponse]
     """Lists the public keys that verify the broker's JWTs and its calls to HTTP agents."""
 
 @_typing.type_check_only
@@ -73,7 +73,7 @@ class CredentialServiceAsyncStub(CredentialServiceStub):
     """Lists keys and tokens by id. An agent sees only its own."""
     GetCaller: _aio.UnaryUnaryMultiCallable[_credentials_pb2.GetCallerRequest, _credentials_pb2.Caller]  # type: ignore[assignment]
     """Says who the broker takes the caller for."""
-    ListBrokerKeys: _aio.UnaryUnaryMultiCallable[_credentials_pb2.ListBrokerKeysRequest, _credentials_pb2.ListBrokerKeysResponse]  # type: ignore[assignment]
+    GetBrokerKeys: _aio.UnaryUnaryMultiCallable[_credentials_pb2.GetBrokerKeysRequest, _credentials_pb2.GetBrokerKeysResponse]  # type: ignore[assignment]
     """Lists the public keys that verify the broker's JWTs and its calls to HTTP agents."""
 
 class CredentialServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -144,11 +144,11 @@ class CredentialServiceServicer(metaclass=_abc_1.ABCMeta):
         """Says who the broker takes the caller for."""
 
     @_abc_1.abstractmethod
-    def ListBrokerKeys(
+    def GetBrokerKeys(
         self,
-        request: _credentials_pb2.ListBrokerKeysRequest,
+        request: _credentials_pb2.GetBrokerKeysRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_credentials_pb2.ListBrokerKeysResponse, _abc.Awaitable[_credentials_pb2.ListBrokerKeysResponse]]:
+    ) -> _typing.Union[_credentials_pb2.GetBrokerKeysResponse, _abc.Awaitable[_credentials_pb2.GetBrokerKeysResponse]]:
         """Lists the public keys that verify the broker's JWTs and its calls to HTTP agents."""
 
 def add_CredentialServiceServicer_to_server(servicer: CredentialServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -27,13 +27,14 @@ from waypost.v1 import agents_pb2 as waypost_dot_v1_dot_agents__pb2
 from waypost.v1 import options_pb2 as waypost_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1awaypost/v1/discovery.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x17waypost/v1/agents.proto\x1a\x18waypost/v1/options.proto\"h\n\x13SearchSkillsRequest\x12\r\n\x05query\x18\x01 \x01(\t\x12\x0c\n\x04tags\x18\x02 \x03(\t\x12\r\n\x05skill\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"y\n\tCandidate\x12\x12\n\nagent_type\x18\x01 \x01(\t\x12 \n\x05skill\x18\x02 \x01(\x0b\x32\x11.waypost.v1.Skill\x12\r\n\x05score\x18\x03 \x01(\x01\x12\'\n\x06status\x18\x04 \x01(\x0e\x32\x17.waypost.v1.AgentStatus\"Z\n\x14SearchSkillsResponse\x12)\n\ncandidates\x18\x01 \x03(\x0b\x32\x15.waypost.v1.Candidate\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x95\x01\n\x10\x44iscoveryService\x12\x80\x01\n\x0cSearchSkills\x12\x1f.waypost.v1.SearchSkillsRequest\x1a .waypost.v1.SearchSkillsResponse\"-\xba\xe1\x18\x05\x61gent\xba\xe1\x18\x06\x61uthor\xba\xe1\x18\x04task\x82\xd3\xe4\x93\x02\x0c\x12\n/v1/skillsb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1awaypost/v1/discovery.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x17waypost/v1/agents.proto\x1a\x18waypost/v1/options.proto\"h\n\x13SearchSkillsRequest\x12\r\n\x05query\x18\x01 \x01(\t\x12\x0c\n\x04tags\x18\x02 \x03(\t\x12\r\n\x05skill\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x0c \x01(\x05\x12\x12\n\npage_token\x18\r \x01(\t\"y\n\tCandidate\x12\x12\n\nagent_type\x18\x01 \x01(\t\x12 \n\x05skill\x18\x02 \x01(\x0b\x32\x11.waypost.v1.Skill\x12\r\n\x05score\x18\x03 \x01(\x01\x12\'\n\x06status\x18\x04 \x01(\x0e\x32\x17.waypost.v1.AgentStatus\"Z\n\x14SearchSkillsResponse\x12)\n\ncandidates\x18\x01 \x03(\x0b\x32\x15.waypost.v1.Candidate\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x95\x01\n\x10\x44iscoveryService\x12\x80\x01\n\x0cSearchSkills\x12\x1f.waypost.v1.SearchSkillsRequest\x1a .waypost.v1.SearchSkillsResponse\"-\xba\xe1\x18\x05\x61gent\xba\xe1\x18\x06\x61uthor\xba\xe1\x18\x04task\x82\xd3\xe4\x93\x02\x0c\x12\n/v1/skillsB\x12\x42\x0e\x44iscoveryProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'waypost.v1.discovery_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'B\016DiscoveryProtoP\001'
   _globals['_DISCOVERYSERVICE'].methods_by_name['SearchSkills']._loaded_options = None
   _globals['_DISCOVERYSERVICE'].methods_by_name['SearchSkills']._serialized_options = b'\272\341\030\005agent\272\341\030\006author\272\341\030\004task\202\323\344\223\002\014\022\n/v1/skills'
   _globals['_SEARCHSKILLSREQUEST']._serialized_start=123

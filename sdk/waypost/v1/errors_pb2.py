@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from waypost.v1 import options_pb2 as waypost_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17waypost/v1/errors.proto\x12\nwaypost.v1\x1a\x18waypost/v1/options.proto\"Q\n\x05\x45rror\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x15\n\x07\x64\x65tails\x18\x03 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x10\n\x08trace_id\x18\x04 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17waypost/v1/errors.proto\x12\nwaypost.v1\x1a\x18waypost/v1/options.proto\"Q\n\x05\x45rror\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x15\n\x07\x64\x65tails\x18\x03 \x01(\x0c\x42\x04\xe8\xe0\x18\x01\x12\x10\n\x08trace_id\x18\x04 \x01(\tB\x0f\x42\x0b\x45rrorsProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'waypost.v1.errors_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'B\013ErrorsProtoP\001'
   _globals['_ERROR'].fields_by_name['details']._loaded_options = None
   _globals['_ERROR'].fields_by_name['details']._serialized_options = b'\350\340\030\001'
   _globals['_ERROR']._serialized_start=65

@@ -26,13 +26,14 @@ from google.api import annotations_pb2 as google_dot_api_dot_annotations__pb2
 from waypost.v1 import options_pb2 as waypost_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18waypost/v1/intents.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x18waypost/v1/options.proto\":\n\x06Intent\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\r\n\x05steps\x18\x03 \x03(\t\"\x14\n\x12ListIntentsRequest\":\n\x13ListIntentsResponse\x12#\n\x07intents\x18\x01 \x03(\x0b\x32\x12.waypost.v1.Intent2}\n\rIntentService\x12l\n\x0bListIntents\x12\x1e.waypost.v1.ListIntentsRequest\x1a\x1f.waypost.v1.ListIntentsResponse\"\x1c\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02\r\x12\x0b/v1/intentsb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18waypost/v1/intents.proto\x12\nwaypost.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x18waypost/v1/options.proto\":\n\x06Intent\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\r\n\x05steps\x18\x03 \x03(\t\"\x14\n\x12ListIntentsRequest\":\n\x13ListIntentsResponse\x12#\n\x07intents\x18\x01 \x03(\x0b\x32\x12.waypost.v1.Intent2}\n\rIntentService\x12l\n\x0bListIntents\x12\x1e.waypost.v1.ListIntentsRequest\x1a\x1f.waypost.v1.ListIntentsResponse\"\x1c\xba\xe1\x18\x05\x61gent\x82\xd3\xe4\x93\x02\r\x12\x0b/v1/intentsB\x10\x42\x0cIntentsProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'waypost.v1.intents_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'B\014IntentsProtoP\001'
   _globals['_INTENTSERVICE'].methods_by_name['ListIntents']._loaded_options = None
   _globals['_INTENTSERVICE'].methods_by_name['ListIntents']._serialized_options = b'\272\341\030\005agent\202\323\344\223\002\r\022\013/v1/intents'
   _globals['_INTENT']._serialized_start=96

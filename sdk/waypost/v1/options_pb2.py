@@ -25,11 +25,12 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18waypost/v1/options.proto\x12\nwaypost.v1\x1a google/protobuf/descriptor.proto:-\n\x04json\x12\x1d.google.protobuf.FieldOptions\x18\x8d\x8c\x03 \x01(\x08:/\n\x06header\x12\x1d.google.protobuf.FieldOptions\x18\x8e\x8c\x03 \x01(\t:1\n\x08\x65vent_id\x12\x1d.google.protobuf.FieldOptions\x18\x8f\x8c\x03 \x01(\x08:/\n\x05roles\x12\x1e.google.protobuf.MethodOptions\x18\x97\x8c\x03 \x03(\t:5\n\x0b\x62roker_wide\x12\x1e.google.protobuf.MethodOptions\x18\x98\x8c\x03 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18waypost/v1/options.proto\x12\nwaypost.v1\x1a google/protobuf/descriptor.proto:-\n\x04json\x12\x1d.google.protobuf.FieldOptions\x18\x8d\x8c\x03 \x01(\x08:/\n\x06header\x12\x1d.google.protobuf.FieldOptions\x18\x8e\x8c\x03 \x01(\t:1\n\x08\x65vent_id\x12\x1d.google.protobuf.FieldOptions\x18\x8f\x8c\x03 \x01(\x08:/\n\x05roles\x12\x1e.google.protobuf.MethodOptions\x18\x97\x8c\x03 \x03(\t:5\n\x0b\x62roker_wide\x12\x1e.google.protobuf.MethodOptions\x18\x98\x8c\x03 \x01(\x08\x42\x10\x42\x0cOptionsProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'waypost.v1.options_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'B\014OptionsProtoP\001'
 # @@protoc_insertion_point(module_scope)

@@ -112,7 +112,7 @@ class Run(_message.Message):
 
     RUN_ID_FIELD_NUMBER: _builtins.int
     FLOW_ID_FIELD_NUMBER: _builtins.int
-    VERSION_FIELD_NUMBER: _builtins.int
+    FLOW_VERSION_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     INPUT_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
@@ -133,8 +133,8 @@ class Run(_message.Message):
     """Its id, which is its task's."""
     flow_id: _builtins.str
     """Its flow."""
-    version: _builtins.int
-    """The version that it started with, and keeps."""
+    flow_version: _builtins.int
+    """The version of the flow that it started with, and keeps."""
     state: _tasks_pb2.TaskState.ValueType
     """Input-required while it waits for nothing but people."""
     input: _builtins.bytes
@@ -182,7 +182,7 @@ class Run(_message.Message):
         *,
         run_id: _builtins.str = ...,
         flow_id: _builtins.str = ...,
-        version: _builtins.int = ...,
+        flow_version: _builtins.int = ...,
         state: _tasks_pb2.TaskState.ValueType = ...,
         input: _builtins.bytes = ...,
         result: _builtins.bytes = ...,
@@ -202,7 +202,7 @@ class Run(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "deadline", b"deadline", "error", b"error", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_id", b"context_id", "continued_by", b"continued_by", "created_at", b"created_at", "deadline", b"deadline", "erased", b"erased", "error", b"error", "flow_id", b"flow_id", "input", b"input", "last_event", b"last_event", "node_trace", b"node_trace", "reported_tokens", b"reported_tokens", "result", b"result", "run_id", b"run_id", "state", b"state", "stopped_by", b"stopped_by", "submitted_by", b"submitted_by", "token_budget", b"token_budget", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_id", b"context_id", "continued_by", b"continued_by", "created_at", b"created_at", "deadline", b"deadline", "erased", b"erased", "error", b"error", "flow_id", b"flow_id", "flow_version", b"flow_version", "input", b"input", "last_event", b"last_event", "node_trace", b"node_trace", "reported_tokens", b"reported_tokens", "result", b"result", "run_id", b"run_id", "state", b"state", "stopped_by", b"stopped_by", "submitted_by", b"submitted_by", "token_budget", b"token_budget", "updated_at", b"updated_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

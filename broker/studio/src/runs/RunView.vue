@@ -76,7 +76,7 @@ function onOrdered({ run_id }: Run): void {
       <h1 class="clip">
         <RouterLink :to="linkTo.flow(run.flow_id)">{{ run.flow_id }}</RouterLink>
       </h1>
-      <span class="muted">v{{ run.version }}</span>
+      <span class="muted">v{{ run.flow_version }}</span>
       <span role="status"><StateBadge :state="run.state" /></span>
       <span class="grow muted small clip"
         ><code>{{ run.run_id }}</code> · {{ run.submitted_by }} · <TimeAgo :at="run.created_at"

@@ -58,7 +58,7 @@ const took = (run: Run): string =>
       <template #default="{ item }">
         <td>
           <RouterLink :to="linkTo.run(item.run_id)"
-            ><strong>{{ item.flow_id }}</strong> v{{ item.version }}</RouterLink
+            ><strong>{{ item.flow_id }}</strong> v{{ item.flow_version }}</RouterLink
           >
           <p class="muted mono">{{ item.run_id }}</p>
         </td>

@@ -15,7 +15,7 @@ export function useRun(runId: string) {
   const run = useLoad(() => get<Run>(route`/v1/runs/${runId}`));
   const flow = useLoad(
     async (of?: [string, number]) => of && get<Flow>(route`/v1/flows/${of[0]}`, { version: of[1] }),
-    { source: (): [string, number] | undefined => run.value && [run.value.flow_id, run.value.version] },
+    { source: (): [string, number] | undefined => run.value && [run.value.flow_id, run.value.flow_version] },
   );
   const explanation = useLoad(
     async () =>

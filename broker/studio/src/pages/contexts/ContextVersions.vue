@@ -34,7 +34,7 @@ const against = chosen("against", () => version.value - 1);
 async function read(first: number, last: number): Promise<ContextVersion[]> {
   const found: ContextVersion[] = [];
   for (let after = first - 1; after < last; after = found.at(-1)?.version ?? last) {
-    const path = route`/v1/contexts/${props.contextId}/history`;
+    const path = route`/v1/contexts/${props.contextId}/versions`;
     const { items } = await getPage<ContextVersion>(path, "versions", { after, page_size: last - after });
     if (!items.length) break;
     found.push(...items);

@@ -11,7 +11,7 @@ import RefusalNote from "@/ui/RefusalNote.vue";
 const props = defineProps<{ before: Schema; after: Schema }>();
 const comparison = useLoad(
   async (pair: object) =>
-    hasRole("author", "agent") ? post<SchemaComparison>("/v1/schemas/compatibility", pair) : undefined,
+    hasRole("author", "agent") ? post<SchemaComparison>("/v1/schemas/compare", pair) : undefined,
   { source: () => ({ old_schema_id: props.before.schema_id, new_schema_id: props.after.schema_id }) },
 );
 
