@@ -47,6 +47,32 @@ CREATE TABLE log_checkpoints (
     PRIMARY KEY (writer, after)
 );
 
+-- A writer's records through position may have been deleted.
+CREATE TABLE log_floors (
+    writer BIGINT PRIMARY KEY,
+    revision BIGINT NOT NULL,
+    position BIGINT NOT NULL,
+    head BYTEA NOT NULL,
+    key_id TEXT NOT NULL,
+    signature BYTEA NOT NULL
+);
+
+-- For a checkpoint below the floor that still has records: the hashes that prove them.
+CREATE TABLE log_remnants (
+    writer BIGINT NOT NULL,
+    after BIGINT NOT NULL,
+    through BIGINT NOT NULL,
+    hashes BYTEA NOT NULL,
+    PRIMARY KEY (writer, after)
+);
+
+CREATE TABLE exports (
+    name TEXT COLLATE "C" PRIMARY KEY,
+    revision BIGINT NOT NULL,
+    node TEXT NOT NULL,
+    positions TEXT NOT NULL
+);
+
 CREATE TABLE receipts (
     key TEXT COLLATE "C" NOT NULL,
     principal TEXT COLLATE "C" NOT NULL,
@@ -230,6 +256,8 @@ CREATE TABLE contexts (
     PRIMARY KEY (tenant, context_id)
 );
 CREATE INDEX contexts_by_expiry ON contexts (expires_at) WHERE expires_at > 0;
+-- By a column that writes leave alone, so that PostgreSQL need not touch any index for them.
+CREATE INDEX contexts_erased ON contexts (created_at, context_id) WHERE erased = 1;
 
 -- A task's input, messages, artifacts and output are the payloads of its events, as is a run's trace.
 CREATE TABLE tasks (
@@ -289,6 +317,7 @@ CREATE TABLE tasks (
     awaiting TEXT COLLATE "C" NOT NULL,
     awaited BIGINT NOT NULL,
     untold BIGINT NOT NULL,
+    trace TEXT NOT NULL,
     PRIMARY KEY (tenant, task_id),
     CHECK ((state = 'working' AND flow_version = 0) = (node <> ''))
 );
@@ -307,6 +336,7 @@ CREATE INDEX tasks_by_business_key ON tasks (tenant, agent_type, business_key, t
 CREATE INDEX tasks_to_wake_for ON tasks (task_id) WHERE awaited = 2;
 CREATE INDEX tasks_to_erase ON tasks (updated_at, task_id)
     WHERE state IN ('completed', 'failed', 'canceled', 'rejected') AND erased < 2;
+CREATE INDEX tasks_to_delete ON tasks (updated_at, task_id) WHERE erased = 2 AND parent_id = '';
 CREATE INDEX tasks_runs ON tasks (tenant, task_id) WHERE flow_version > 0;
 
 CREATE TABLE checkpoints (
@@ -360,6 +390,7 @@ CREATE TABLE artifacts (
     PRIMARY KEY (tenant, artifact_id)
 );
 CREATE INDEX artifacts_by_expiry ON artifacts (expires_at) WHERE expires_at > 0;
+CREATE INDEX artifacts_deleted ON artifacts (created_at, artifact_id) WHERE deleted = 1;
 CREATE INDEX artifact_sizes ON artifacts (tenant, size) WHERE deleted = 0 AND size > 0;
 
 CREATE TABLE artifact_links (
