@@ -15,6 +15,7 @@ __all__ = [
     "AgentInfo",
     "Approval",
     "ApprovalPolicy",
+    "ApprovalState",
     "Artifact",
     "ArtifactChunk",
     "AuditEvent",
@@ -35,6 +36,7 @@ __all__ = [
     "CredentialRule",
     "CustomEvent",
     "Effect",
+    "EffectState",
     "Execution",
     "Flow",
     "FlowEvent",
@@ -70,6 +72,7 @@ __all__ = [
     "Simulation",
     "Skill",
     "StateChange",
+    "StopCondition",
     "StoredArtifact",
     "StoredPart",
     "Task",
@@ -77,6 +80,7 @@ __all__ = [
     "TaskInfo",
     "TaskState",
     "Tenant",
+    "TokenSource",
     "Tool",
     "ToolCall",
     "ToolPolicy",
@@ -101,68 +105,46 @@ if TYPE_CHECKING:
     from waypost._blocking import BlockingClient
     from waypost._client import Client
     from waypost._content import Artifact, ArtifactChunk, Content, Message, Part, StoredArtifact, StoredPart
-    from waypost._flow_records import (
-        Approval,
-        ApprovalPolicy,
+    from waypost._login import TokenSource
+    from waypost._outcomes import AuthRequired, InputRequired, PermanentFailure, Reject, Reply
+    from waypost._records.agents import AgentInfo, Candidate, Skill
+    from waypost._records.approvals import Approval, ApprovalPolicy, ApprovalState
+    from waypost._records.audit import AuditEvent, AuditRecord, LogVerification, StateChange
+    from waypost._records.contexts import Context, ContextVersion, ContextWrite, Intent
+    from waypost._records.credentials import AccessToken, Caller, Credential, NewOauthClient, NewToken, User
+    from waypost._records.flows import (
         ChangedRun,
         Flow,
         FlowEvent,
         FlowProblem,
-        NodeTrace,
         Replay,
-        Run,
-        RunExplanation,
         RunOutcome,
         Simulation,
-        Wait,
     )
-    from waypost._outcomes import AuthRequired, InputRequired, PermanentFailure, Reject, Reply
-    from waypost._records import (
-        AccessToken,
+    from waypost._records.runs import Run, RunExplanation, StopCondition, Wait
+    from waypost._records.schemas import (
+        Compatibility,
+        Incompatibility,
+        Schema,
+        SchemaComparison,
+        SchemaRegistration,
+        Violation,
+    )
+    from waypost._records.secrets import MasterKey, Secret, SecretLease
+    from waypost._records.tasks import CustomEvent, Execution, NodeTrace, TaskEvent, TaskInfo, TaskState
+    from waypost._records.tenants import (
         Activity,
         ActivityCounts,
         ActivityPeriod,
         AgentActivity,
-        AgentInfo,
-        AuditEvent,
-        AuditRecord,
-        Caller,
-        Candidate,
-        Compatibility,
-        Context,
-        ContextVersion,
-        ContextWrite,
-        Credential,
-        CustomEvent,
-        Execution,
-        Incompatibility,
-        Intent,
-        LogVerification,
-        MasterKey,
-        NewOauthClient,
-        NewToken,
         Quotas,
-        Schema,
-        SchemaComparison,
-        SchemaRegistration,
-        Secret,
-        SecretLease,
-        Skill,
-        StateChange,
-        TaskEvent,
-        TaskInfo,
-        TaskState,
         Tenant,
         Usage,
-        User,
-        Violation,
-        Webhook,
-        WebhookInfo,
     )
-    from waypost._task import BlockingTask, Task
-    from waypost._tool_records import (
+    from waypost._records.tools import (
         CredentialRule,
         Effect,
+        EffectState,
         FreezeState,
         Prompt,
         Resource,
@@ -171,22 +153,17 @@ if TYPE_CHECKING:
         ToolPolicy,
         ToolServer,
     )
+    from waypost._records.webhooks import Webhook, WebhookInfo
+    from waypost._task import BlockingTask, Task
     from waypost.errors import WaypostError
     from waypost.keys import PrivateKey, PublicKey, generate_key, load_key, load_public_key
 else:
     # Lightest first. Names load on first use, so that importing a submodule does not load the client.
     _HOMES = (
-        "errors",
-        "keys",
-        "_outcomes",
-        "_records",
-        "_flow_records",
-        "_tool_records",
-        "_content",
-        "_client",
-        "_blocking",
-        "_task",
-        "_agent",
+        *("errors", "keys", "_outcomes", "_content"),
+        *(f"_records.{name}" for name in ("agents", "approvals", "audit", "contexts", "credentials")),
+        *(f"_records.{name}" for name in ("flows", "runs", "schemas", "secrets", "tasks", "tenants")),
+        *("_records.tools", "_records.webhooks", "_login", "_client", "_blocking", "_task", "_agent"),
     )
 
     def __getattr__(name):

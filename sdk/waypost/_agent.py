@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 from waypost._attempt import AsyncHandler, as_async
 from waypost._client import Client
 from waypost._login import TokenSource
-from waypost._records import Skill
+from waypost._records.agents import Skill
 from waypost._registry_calls import RegistryCalls
 from waypost._session import Session
 from waypost._task import BlockingTask, Task

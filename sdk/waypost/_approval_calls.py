@@ -4,8 +4,8 @@ from collections.abc import AsyncGenerator
 from typing import Literal
 
 from waypost._calls import Calls, Rpc, names
-from waypost._flow_records import Approval, ApprovalPolicy, ApprovalState
 from waypost._reading import enum_number, read
+from waypost._records.approvals import Approval, ApprovalPolicy, ApprovalState
 from waypost.v1 import approvals_pb2 as pb
 
 _LIST = Rpc(pb.DESCRIPTOR, "ListApprovals", pb.ListApprovalsResponse)

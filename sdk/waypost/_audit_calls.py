@@ -8,7 +8,8 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from waypost import _log_format
 from waypost._calls import Calls, Rpc
 from waypost._reading import enum_number, read
-from waypost._records import AuditEvent, AuditRecord, LogVerification, TaskState
+from waypost._records.audit import AuditEvent, AuditRecord, LogVerification
+from waypost._records.tasks import TaskState
 from waypost.errors import MalformedInput
 from waypost.keys import PublicKey
 from waypost.v1 import audit_pb2 as pb

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from waypost._client import Client
 from waypost._login import TokenSource
-from waypost._records import ContextWrite
+from waypost._records.contexts import ContextWrite
 from waypost.keys import PrivateKey
 
 P = ParamSpec("P")

@@ -2,10 +2,12 @@
 
 import asyncio
 import itertools
+import math
 import secrets
-from collections.abc import AsyncGenerator, Callable, Sequence
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from google.protobuf.descriptor import FileDescriptor
 from google.protobuf.message import Message
@@ -23,8 +25,18 @@ from waypost.v1 import messages_pb2, schemas_pb2
 
 M = TypeVar("M", bound=Message)
 R = TypeVar("R")
+W = TypeVar("W", bound="_Work")
 
 LONGEST_WAIT_SECONDS = 60
+
+
+class _Work(Protocol):
+    @property
+    def state(self) -> str: ...
+
+
+def is_under_way(work: _Work) -> bool:
+    return work.state in ("submitted", "working")
 
 
 class Rpc(Generic[M]):
@@ -69,6 +81,20 @@ class Calls:
         if rpc.has_parts and STORED in reply:
             await self._load_parts(response)
         return response
+
+    async def _wait(
+        self,
+        ask: Callable[[float], Awaitable[W]],
+        timeout: float | None,
+        name: Callable[[W], str],
+        goes_on: Callable[[W], bool] = is_under_way,
+    ) -> W:
+        """`ask` gets the seconds for which the broker may hold its answer back."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while goes_on(work := await ask(min(max(deadline - time.monotonic(), 0), self._poll_seconds))):
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"{name(work)} is still {work.state} after {timeout} s")
+        return work
 
     async def _load_parts(self, message: Any) -> None:
         """Put back the content that was moved to the artifact store. See `ArtifactCalls`."""

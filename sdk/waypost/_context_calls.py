@@ -10,7 +10,7 @@ from waypost import _json
 from waypost._backoff import backoff_seconds
 from waypost._calls import Calls, Rpc, emptied, names
 from waypost._reading import read
-from waypost._records import Context, ContextVersion, ContextWrite
+from waypost._records.contexts import Context, ContextVersion, ContextWrite
 from waypost.errors import RateLimited, TooEarly, VersionError
 from waypost.v1 import contexts_pb2 as pb
 

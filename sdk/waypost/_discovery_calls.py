@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import aclosing
 
 from waypost._calls import Calls, Rpc, names
-from waypost._records import Candidate
+from waypost._records.agents import Candidate
 from waypost.errors import InvalidRequest
 from waypost.v1 import discovery_pb2 as pb
 

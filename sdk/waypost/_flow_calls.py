@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from waypost import _json
 from waypost._calls import Calls, Rpc
-from waypost._flow_records import Flow, FlowEvent, FlowProblem, Replay, Simulation
 from waypost._reading import read
+from waypost._records.flows import Flow, FlowEvent, FlowProblem, Replay, Simulation
 from waypost.v1 import flows_pb2 as pb
 
 _PUBLISH = Rpc(pb.DESCRIPTOR, "PublishFlow", pb.Flow)

@@ -11,7 +11,8 @@ from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescript
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from waypost import _content, _flow_records, _json, _records, _refusals, _tool_records
+import waypost
+from waypost import _json, _refusals
 from waypost.errors import InvalidRequest
 from waypost.v1 import options_pb2
 
@@ -75,8 +76,7 @@ def _converter(field: FieldDescriptor) -> _Reader | None:
         return _read_time
     if name == "Error":
         return _refusals.from_message
-    home = next(home for home in (_records, _flow_records, _tool_records, _content) if hasattr(home, name))
-    return _record_reader(getattr(home, name), field.message_type)
+    return _record_reader(getattr(waypost, name), field.message_type)
 
 
 def _read_time(time: Timestamp) -> datetime:

@@ -6,17 +6,9 @@ from typing import Any, Literal
 from waypost import _json
 from waypost._calls import Calls, Rpc, emptied, names, scope_text
 from waypost._reading import enum_number, read
-from waypost._records import (
-    AccessToken,
-    AgentInfo,
-    Caller,
-    Credential,
-    Intent,
-    NewOauthClient,
-    NewToken,
-    Skill,
-    User,
-)
+from waypost._records.agents import AgentInfo, Skill
+from waypost._records.contexts import Intent
+from waypost._records.credentials import AccessToken, Caller, Credential, NewOauthClient, NewToken, User
 from waypost.keys import PublicKey, load_public_key
 from waypost.v1 import agents_pb2, intents_pb2, users_pb2
 from waypost.v1 import credentials_pb2 as pb

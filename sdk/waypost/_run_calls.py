@@ -1,15 +1,14 @@
 """The client's methods for runs."""
 
-import math
-import time
 from collections.abc import AsyncGenerator, Sequence
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from waypost import _json
 from waypost._calls import Rpc, scope_text
-from waypost._flow_records import Run, RunExplanation
 from waypost._reading import enum_number, read
-from waypost._records import TaskEvent, TaskState, Webhook
+from waypost._records.runs import Run, RunExplanation
+from waypost._records.tasks import TaskEvent, TaskState
+from waypost._records.webhooks import Webhook
 from waypost._task_calls import TaskCalls
 from waypost._webhook_calls import write_webhook
 from waypost.v1 import runs_pb2 as pb
@@ -24,7 +23,17 @@ _RETRY_NODE = Rpc(pb.DESCRIPTOR, "RetryNode", pb.Run)
 _SKIP_NODE = Rpc(pb.DESCRIPTOR, "SkipNode", pb.Run)
 _CANCEL_NODE = Rpc(pb.DESCRIPTOR, "CancelNode", pb.Run)
 
-_UNDER_WAY = ("submitted", "working")
+
+class _RunOptions(TypedDict, total=False):
+    context_id: str
+    deadline_seconds: float
+    token_budget: int
+    metadata: dict[str, Any] | None
+    webhook: Webhook | str | None
+    parent_task_id: str | None
+    scopes: Sequence[str] | None
+    intent: str
+    idempotency_key: str
 
 
 class RunCalls(TaskCalls):
@@ -62,34 +71,34 @@ class RunCalls(TaskCalls):
         return read(Run, await self._call(_START, request, wait_seconds))
 
     async def run_flow(
-        self, flow_id: str, input: Any = None, *, context_id: str = "", idempotency_key: str = ""
+        self,
+        /,
+        flow_id: str,
+        input: Any = None,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[_RunOptions],
     ) -> Run:
-        """Start a run, and wait until it has ended, in whatever state, or needs a person."""
-        run = await self.start_run(
-            flow_id,
-            input,
-            context_id=context_id,
-            wait_seconds=self._poll_seconds,
-            idempotency_key=idempotency_key,
-        )
-        return await self.wait_run(run.run_id) if run.state in _UNDER_WAY else run
+        """`start_run` with these options and then `wait_run`, in one request if the run is quick."""
+        run_id = ""
+
+        async def ask(seconds: float) -> Run:
+            nonlocal run_id
+            if run_id:
+                return await self._poll_run(run_id, seconds)
+            run = await self.start_run(flow_id, input, wait_seconds=max(seconds, 0.001), **options)
+            run_id = run.run_id
+            return run
+
+        return await self._wait(ask, timeout, _name)
 
     async def get_run(self, run_id: str) -> Run:
         """Read a run with its trace."""
-        return read(Run, await self._call(_GET, pb.GetRunRequest(run_id=run_id)))
+        return await self._poll_run(run_id, 0)
 
     async def wait_run(self, run_id: str, *, timeout: float | None = None) -> Run:
         """Wait until the run has ended, in whatever state, or needs a person. Else TimeoutError."""
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        while True:
-            seconds = min(max(deadline - time.monotonic(), 0), self._poll_seconds)
-            run = read(
-                Run, await self._call(_GET, pb.GetRunRequest(run_id=run_id, wait_seconds=seconds), seconds)
-            )
-            if run.state not in _UNDER_WAY:
-                return run
-            if time.monotonic() >= deadline:
-                raise TimeoutError(f"run {run_id} is still {run.state} after {timeout} s")
+        return await self._wait(lambda seconds: self._poll_run(run_id, seconds), timeout, _name)
 
     def list_runs(self, *, flow_id: str = "", state: TaskState | None = None) -> AsyncGenerator[Run, None]:
         """Runs without their content, newest first."""
@@ -141,3 +150,11 @@ class RunCalls(TaskCalls):
             run_id=run_id, node_id=node_id, reason=reason, idempotency_key=idempotency_key
         )
         return read(Run, await self._call(_CANCEL_NODE, request))
+
+    async def _poll_run(self, run_id: str, seconds: float) -> Run:
+        request = pb.GetRunRequest(run_id=run_id, wait_seconds=seconds)
+        return read(Run, await self._call(_GET, request, seconds))
+
+
+def _name(run: Run) -> str:
+    return f"run {run.run_id}"

@@ -6,7 +6,7 @@ from typing import Any
 from waypost import _json
 from waypost._calls import Calls, Rpc
 from waypost._reading import read
-from waypost._records import Schema, SchemaComparison, SchemaRegistration, Violation
+from waypost._records.schemas import Schema, SchemaComparison, SchemaRegistration, Violation
 from waypost.v1 import schemas_pb2 as pb
 
 _REGISTER = Rpc(pb.DESCRIPTOR, "RegisterSchema", pb.RegisterSchemaResponse)

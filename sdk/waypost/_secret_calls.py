@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator
 
 from waypost._calls import Calls, Rpc
 from waypost._reading import read
-from waypost._records import MasterKey, Secret, SecretLease
+from waypost._records.secrets import MasterKey, Secret, SecretLease
 from waypost.v1 import secrets_pb2 as pb
 
 _PUT = Rpc(pb.DESCRIPTOR, "PutSecret", pb.Secret)

@@ -12,7 +12,7 @@ from waypost._client import Client
 from waypost._content import Artifact, Content, Message, to_parts
 from waypost._lease import Lease
 from waypost._reading import read
-from waypost._records import TaskInfo
+from waypost._records.tasks import TaskInfo
 from waypost.errors import LeaseLost, ToolFailed
 from waypost.v1 import messages_pb2, tasks_pb2
 

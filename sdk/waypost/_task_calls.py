@@ -1,19 +1,18 @@
 """The client's methods for tasks."""
 
 import dataclasses
-import math
-import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack
 
 from waypost import _json
 from waypost._approval_calls import write_policy
 from waypost._calls import Calls, Rpc, names, scope_text
 from waypost._content import Content, Message
-from waypost._flow_records import ApprovalPolicy
 from waypost._reading import enum_number, read
-from waypost._records import Execution, TaskEvent, TaskInfo, TaskState, Webhook
+from waypost._records.approvals import ApprovalPolicy
+from waypost._records.tasks import Execution, TaskEvent, TaskInfo, TaskState
+from waypost._records.webhooks import Webhook
 from waypost._webhook_calls import write_webhook
 from waypost.v1 import tasks_pb2 as pb
 
@@ -25,6 +24,29 @@ _WATCH = Rpc(pb.DESCRIPTOR, "WatchTask", pb.TaskEvent)
 _WATCH_MANY = Rpc(pb.DESCRIPTOR, "WatchTasks", pb.WatchTasksResponse)
 _CANCEL = Rpc(pb.DESCRIPTOR, "CancelTask", pb.Task)
 _RESUME = Rpc(pb.DESCRIPTOR, "ResumeTask", pb.Task)
+
+
+class _TaskOptions(TypedDict, total=False):
+    context_id: str
+    context_version: int | None
+    message: Content | Message | None
+    write_output: Literal["merge", "replace"] | None
+    deadline_seconds: float
+    max_attempts: int
+    metadata: dict[str, Any] | None
+    skill: str
+    tags: Sequence[str]
+    query: str
+    schema_id: str
+    conversation_id: str
+    accepted_output_modes: Sequence[str]
+    webhook: Webhook | str | None
+    parent_task_id: str | None
+    scopes: Sequence[str] | None
+    token_budget: int
+    approval: ApprovalPolicy | None
+    intent: str
+    idempotency_key: str
 
 
 class TaskCalls(Calls):
@@ -92,15 +114,27 @@ class TaskCalls(Calls):
         return read(TaskInfo, await self._call(_SUBMIT, request, wait_seconds))
 
     async def run_task(
-        self, /, agent_type: str = "", input: Any = None, *, timeout: float | None = None, **options: Any
+        self,
+        /,
+        agent_type: str = "",
+        input: Any = None,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[_TaskOptions],
     ) -> TaskInfo:
         """`submit_task` with these options and then `wait_task`, in one request if the task is quick."""
-        deadline = None if timeout is None else time.monotonic() + timeout
-        seconds = self._poll_seconds if timeout is None else min(max(timeout, 0), self._poll_seconds)
-        task = await self.submit_task(agent_type, input, wait_seconds=seconds, **options)
-        if seconds and task.state not in ("submitted", "working"):
+        task_id = ""
+
+        async def ask(seconds: float) -> TaskInfo:
+            nonlocal task_id
+            if task_id:
+                return await self._poll_task(task_id, seconds)
+            # With no wait at all, the reply would lack the content of a task that an earlier try finished.
+            task = await self.submit_task(agent_type, input, wait_seconds=max(seconds, 0.001), **options)
+            task_id = task.task_id
             return task
-        return await self.wait_task(task.task_id, timeout=deadline and deadline - time.monotonic())
+
+        return await self._wait(ask, timeout, _name)
 
     async def execute(
         self,
@@ -133,18 +167,11 @@ class TaskCalls(Calls):
 
     async def get_task(self, task_id: str) -> TaskInfo:
         """Read a task with its messages and artifacts."""
-        return read(TaskInfo, await self._call(_GET, pb.GetTaskRequest(task_id=task_id)))
+        return await self._poll_task(task_id, 0)
 
     async def wait_task(self, task_id: str, *, timeout: float | None = None) -> TaskInfo:
         """Wait until the task has ended, in whatever state, or needs an answer. Else TimeoutError."""
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        while True:
-            seconds = min(max(deadline - time.monotonic(), 0), self._poll_seconds)
-            task = await self._call(_GET, pb.GetTaskRequest(task_id=task_id, wait_seconds=seconds), seconds)
-            if task.state not in (pb.TASK_STATE_SUBMITTED, pb.TASK_STATE_WORKING):
-                return read(TaskInfo, task)
-            if time.monotonic() >= deadline:
-                raise TimeoutError(f"task {task_id} is still {read(TaskInfo, task).state} after {timeout} s")
+        return await self._wait(lambda seconds: self._poll_task(task_id, seconds), timeout, _name)
 
     def list_tasks(
         self,
@@ -152,6 +179,7 @@ class TaskCalls(Calls):
         agent_type: str = "",
         context_id: str = "",
         conversation_id: str = "",
+        submitted_by: str = "",
         state: TaskState | None = None,
     ) -> AsyncGenerator[TaskInfo, None]:
         """Tasks without their content, newest first."""
@@ -159,6 +187,7 @@ class TaskCalls(Calls):
             agent_type=agent_type,
             context_id=context_id,
             conversation_id=conversation_id,
+            submitted_by=submitted_by,
             state=enum_number(pb.TaskState.DESCRIPTOR, state),
         )
         return self._list(_LIST, request, "tasks", TaskInfo)
@@ -212,9 +241,17 @@ class TaskCalls(Calls):
         )
         return read(TaskInfo, await self._call(_RESUME, request))
 
+    async def _poll_task(self, task_id: str, seconds: float) -> TaskInfo:
+        request = pb.GetTaskRequest(task_id=task_id, wait_seconds=seconds)
+        return read(TaskInfo, await self._call(_GET, request, seconds))
+
     def _places(self, request: pb.WatchTasksRequest) -> AsyncGenerator[pb.WatchTasksResponse, None]:
         def advance(place: pb.WatchTasksResponse) -> pb.WatchTasksResponse:
             request.cursor = place.cursor
             return place
 
         return self._watch(_WATCH_MANY, request, advance)
+
+
+def _name(task: TaskInfo) -> str:
+    return f"task {task.task_id}"

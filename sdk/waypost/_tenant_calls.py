@@ -5,7 +5,8 @@ from dataclasses import asdict
 
 from waypost._calls import Calls, Rpc
 from waypost._reading import read
-from waypost._records import Activity, NewToken, Quotas, Tenant, Usage
+from waypost._records.credentials import NewToken
+from waypost._records.tenants import Activity, Quotas, Tenant, Usage
 from waypost.v1 import activity_pb2
 from waypost.v1 import tenants_pb2 as pb
 from waypost.v1.credentials_pb2 import CreateTokenResponse

@@ -1,14 +1,12 @@
 """The client's methods that use tools, resources and prompts."""
 
-import math
-import time
 from collections.abc import AsyncGenerator
 from typing import Any, Literal
 
 from waypost import _json
-from waypost._calls import LONGEST_WAIT_SECONDS, Calls, Rpc
+from waypost._calls import LONGEST_WAIT_SECONDS, Calls, Rpc, is_under_way
 from waypost._reading import enum_number, read
-from waypost._tool_records import Effect, EffectState, Prompt, Resource, Tool, ToolCall
+from waypost._records.tools import Effect, EffectState, Prompt, Resource, Tool, ToolCall
 from waypost.v1 import tool_calls_pb2 as pb
 from waypost.v1 import tools_pb2
 
@@ -22,7 +20,6 @@ _READ_RESOURCE = Rpc(tools_pb2.DESCRIPTOR, "ReadResource", tools_pb2.McpResult)
 _LIST_PROMPTS = Rpc(tools_pb2.DESCRIPTOR, "ListPrompts", tools_pb2.ListPromptsResponse)
 _GET_PROMPT = Rpc(tools_pb2.DESCRIPTOR, "GetPrompt", tools_pb2.McpResult)
 
-_UNDER_WAY = ("submitted", "working")
 _BRIEF_POLL_SECONDS = 5
 
 
@@ -55,7 +52,7 @@ class ToolCalls(Calls):
             idempotency_key=idempotency_key,
         )
         call = read(ToolCall, await self._call(_CALL, request, LONGEST_WAIT_SECONDS))
-        while call.state in _UNDER_WAY:
+        while is_under_way(call):
             call = await self._poll_call(call.call_id, _BRIEF_POLL_SECONDS)
         if call.error and call.state != "input-required":
             call.error.details.setdefault("call_id", call.call_id)
@@ -68,15 +65,12 @@ class ToolCalls(Calls):
 
     async def wait_tool_call(self, call_id: str, *, timeout: float | None = None) -> ToolCall:
         """Wait, for people too, until the call has ended or its tool asks a question. Else TimeoutError."""
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        while True:
-            call = await self._poll_call(
-                call_id, min(max(deadline - time.monotonic(), 0), self._poll_seconds)
-            )
-            if call.question is not None or call.state not in (*_UNDER_WAY, "input-required"):
-                return call
-            if time.monotonic() >= deadline:
-                raise TimeoutError(f"call {call_id} is still {call.state} after {timeout} s")
+        return await self._wait(
+            lambda seconds: self._poll_call(call_id, seconds),
+            timeout,
+            lambda call: f"call {call.call_id}",
+            lambda call: call.question is None and (is_under_way(call) or call.state == "input-required"),
+        )
 
     def list_effects(
         self, *, name: str = "", business_key: str = "", state: EffectState | None = None

@@ -4,9 +4,9 @@ from collections.abc import AsyncGenerator, Sequence
 
 from waypost._approval_calls import write_policy
 from waypost._calls import Calls, Rpc, emptied, names
-from waypost._flow_records import ApprovalPolicy
 from waypost._reading import read
-from waypost._tool_records import CredentialRule, FreezeState, Tool, ToolServer
+from waypost._records.approvals import ApprovalPolicy
+from waypost._records.tools import CredentialRule, FreezeState, Tool, ToolServer
 from waypost.v1 import access_pb2
 from waypost.v1 import tools_pb2 as pb
 

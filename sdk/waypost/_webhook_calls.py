@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 
 from waypost._calls import Calls, Rpc
 from waypost._reading import enum_number, read
-from waypost._records import Webhook, WebhookInfo
+from waypost._records.webhooks import Webhook, WebhookInfo
 from waypost.v1 import webhooks_pb2 as pb
 
 _CREATE = Rpc(pb.DESCRIPTOR, "CreateWebhook", pb.Webhook)

@@ -1,12 +1,12 @@
-"""What the broker says about tool servers, tools and calls to them."""
+"""The records of tool servers, tools and calls to them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
-from waypost._flow_records import ApprovalPolicy
-from waypost._records import TaskState
+from waypost._records.approvals import ApprovalPolicy
+from waypost._records.tasks import TaskState
 from waypost.errors import WaypostError
 
 EffectState: TypeAlias = Literal["open", "done", "unknown", "not-done"]
@@ -17,13 +17,14 @@ class CredentialRule:
     """Which secret some requests to a server get. Every condition that is set must hold."""
 
     secret: str
+    _: KW_ONLY
     targets: Sequence[str] = ()
     """Written as grants, such as "tool:erp__get_*"."""
     scopes: Sequence[str] = ()
     callers: Sequence[str] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ToolServer:
     """A registered MCP server."""
 
@@ -42,7 +43,7 @@ class ToolServer:
     updated_at: datetime
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ToolPolicy:
     """The terms on which one tool is called."""
 
@@ -54,7 +55,7 @@ class ToolPolicy:
     allow_secrets: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Tool:
     """A tool at the gateway. `definition` is the whole MCP tool, as its server lists it."""
 
@@ -66,7 +67,7 @@ class Tool:
     frozen: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Resource:
     """A resource, or a template for many."""
 
@@ -76,7 +77,7 @@ class Resource:
     definition: dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Prompt:
     """A prompt at the gateway."""
 
@@ -84,7 +85,7 @@ class Prompt:
     definition: dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ToolCall:
     """One call as it stands. `result` is the whole MCP result."""
 
@@ -110,7 +111,7 @@ class ToolCall:
         return "\n".join(str(part["text"]) for part in parts if isinstance(part, dict) and "text" in part)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Effect:
     """One entry of the ledger of side effects."""
 
@@ -122,7 +123,7 @@ class Effect:
     updated_at: datetime
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class FreezeState:
     """Whether an agent, a flow or a tool is frozen."""
 
