@@ -1,15 +1,15 @@
-"""RFC 9421, for one signature whose components have no parameters.
+"""RFC 9421, for a signature whose components have no parameters.
 
 The signed parameters are taken as written: section 4.1 has the signer send the very text that it signed.
 """
 
 import base64
-import binascii
 import hashlib
 import re
 import time
 from collections.abc import Iterable, Mapping
-from urllib.parse import urlsplit
+from typing import BinaryIO
+from urllib.parse import quote, urlsplit
 
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
 
@@ -17,14 +17,27 @@ from waypost.errors import InvalidSignature
 from waypost.keys import PrivateKey, PublicKey
 
 _ECDSA = "ecdsa-p256-sha256"
-_LABEL = r"[a-z*][a-z0-9_.*-]*+"
-_PARAMETER = re.compile(rf';({_LABEL})=(?:"((?:[ !#-\[\]-~]++|\\["\\])*+)"|([0-9]{{1,15}}))')
-_INPUT = re.compile(rf'({_LABEL})=(\(((?:"[^" ]++" ?)*+)\)((?:{_PARAMETER.pattern})*))')
+_OUR_LABEL = "waypost"
+# RFC 8941. Only strings and integers are read, and any other value is passed over.
+_KEY = r"[a-z*][a-z0-9_.*-]*+"
+_TEXT = r'(?:[ !#-\[\]-~]++|\\["\\])*+'
+_MEMBER = re.compile(rf'({_KEY})((?:[^",]++|"{_TEXT}")*+)(?:,[ \t]*+|\Z)')
+_PARAMETER = re.compile(rf'; *+({_KEY})(?:=(?:"({_TEXT})"|([0-9]{{1,15}})(?=;|\Z)|[!#-:<-~]++))?')
+_INPUT = re.compile(rf'=(\( *+((?:"[^" ]++" *+)*+)\)((?:{_PARAMETER.pattern})*))')
+_BYTES = re.compile(r"=:([A-Za-z0-9+/]*+)={0,2}:(?:;|\Z)")
 _DIGESTS = {"sha-256": hashlib.sha256, "sha-512": hashlib.sha512}
 
 
-def content_digest(body: bytes, algorithm: str = "sha-256") -> str:
-    return f"{algorithm}=:{base64.b64encode(_DIGESTS[algorithm](body).digest()).decode()}:"
+def content_digest(body: bytes | BinaryIO) -> str:
+    """A file is read in pieces from where it stands, and left there."""
+    if isinstance(body, bytes):
+        digest = hashlib.sha256(body)
+    else:
+        start, digest = body.tell(), hashlib.sha256()
+        while piece := body.read(2**20):
+            digest.update(piece)
+        body.seek(start)
+    return f"sha-256=:{base64.b64encode(digest.digest()).decode()}:"
 
 
 def sign(
@@ -40,8 +53,8 @@ def sign(
     if key.public_key.algorithm == _ECDSA:
         signature = b"".join(half.to_bytes(32, "big") for half in decode_dss_signature(signature))
     return {
-        "Signature-Input": f"waypost={parameters}",
-        "Signature": f"waypost=:{base64.b64encode(signature).decode()}:",
+        "Signature-Input": f"{_OUR_LABEL}={parameters}",
+        "Signature": f"{_OUR_LABEL}=:{base64.b64encode(signature).decode()}:",
     }
 
 
@@ -49,12 +62,16 @@ class HttpSignature:
     """What a request claims. The caller finds the key, and judges `created` and `nonce`."""
 
     def __init__(self, headers: Mapping[str, str]) -> None:
-        described = _INPUT.fullmatch(headers.get("signature-input", ""))
-        if described is None:
+        inputs = _dictionary(headers.get("signature-input", ""))
+        # A proxy may add a signature of its own.
+        label = next(iter(inputs)) if len(inputs) == 1 else _OUR_LABEL
+        if inputs and label not in inputs:
+            raise InvalidSignature(f"Of several signatures, the one to check must be labelled {label}.")
+        if not (described := _INPUT.fullmatch(inputs.get(label, ""))):
             raise InvalidSignature(
-                "Signature-Input must describe one signature as RFC 9421 writes it, with plain components."
+                "Signature-Input must describe a signature as RFC 9421 writes it, with plain components."
             )
-        label, self._parameters, names, parameters = described.group(1, 2, 3, 4)
+        self._parameters, names, parameters = described.group(1, 2, 3)
         self._headers = headers
         self._names = names.replace('"', "").split()
         self._texts: dict[str, str] = {}
@@ -67,13 +84,13 @@ class HttpSignature:
         try:
             self.key_id, self.nonce = self._texts["keyid"], self._texts["nonce"]
             self.created = self._numbers["created"]
-            self._signature = base64.b64decode(
-                headers["signature"].removeprefix(f"{label}=:").removesuffix(":").encode(), validate=True
-            )
         except KeyError as missing:
             raise InvalidSignature(f"The signature lacks a valid {missing}.") from None
-        except binascii.Error:
-            raise InvalidSignature(f"The Signature header must read {label}=:BASE64:.") from None
+        if "expires" in self._texts:
+            raise InvalidSignature("The signature's expires must be Unix seconds, as an integer.")
+        self._signature = _bytes(_dictionary(headers.get("signature", "")).get(label, ""))
+        if not self._signature:
+            raise InvalidSignature(f"The Signature header must hold {label}=:BASE64:.")
 
     def verify(
         self, key: PublicKey, method: str, url: str, body: bytes | None, must_cover: Iterable[str]
@@ -100,18 +117,41 @@ class HttpSignature:
             raise InvalidSignature("The signature does not match the request and the key that it names.")
 
 
+def as_sent(url: str) -> str:
+    """The URL that its receiver sees. What is already percent-encoded stays as it is."""
+    scheme, authority, path, query, _ = urlsplit(url)
+    target = quote((path or "/") + (f"?{query}" if query else ""), safe="%/?:@!$&'()*+,;=[]")
+    return f"{scheme}://{_normal_authority(scheme, authority)}{target}"
+
+
+def _dictionary(header: str) -> dict[str, str]:
+    """What follows each key of a structured field. Empty if the field is malformed."""
+    members, position = {}, 0
+    while member := _MEMBER.match(header, position):
+        members[member[1]], position = member[2].rstrip(" \t"), member.end()
+    return members if position == len(header) else {}
+
+
+def _bytes(member: str) -> bytes:
+    """Empty if it is not a byte sequence, whose padding may be left out."""
+    found = _BYTES.match(member)
+    return base64.b64decode(f"{found[1]}==") if found and len(found[1]) % 4 != 1 else b""
+
+
 def _check_digest(header: str, body: bytes) -> None:
-    claims = {claim.strip() for claim in header.split(",")}
-    if not any(f"{name}=" in header and content_digest(body, name) in claims for name in _DIGESTS):
+    claims = _dictionary(header)
+    if not any(name in claims and _bytes(claims[name]) == of(body).digest() for name, of in _DIGESTS.items()):
         raise InvalidSignature("Content-Digest is not the body's sha-256 or sha-512.")
 
 
 def _signature_base(
     method: str, url: str, headers: Mapping[str, str], names: list[str], parameters: str
 ) -> bytes:
-    values = {**headers, "@method": method.upper(), "@target-uri": url}
+    derived, lines = {"@method": method.upper(), "@target-uri": url}, []
     try:
-        lines = [f'"{name}": {values[name] if name in values else _url_parts(url)[name]}' for name in names]
+        for name in names:
+            value = (derived.get(name) or _url_parts(url)[name]) if name[0] == "@" else headers[name]
+            lines.append(f'"{name}": {value}')
     except (KeyError, ValueError) as missing:
         raise InvalidSignature(f"The request lacks the signed {str(missing)[:100]}.") from None
     return "\n".join([*lines, f'"@signature-params": {parameters}']).encode(errors="surrogateescape")
@@ -121,8 +161,12 @@ def _url_parts(url: str) -> dict[str, str]:
     scheme, authority, path, query, _ = urlsplit(url)
     return {
         "@scheme": scheme,
-        "@authority": authority.lower().removesuffix(":443" if scheme == "https" else ":80"),
+        "@authority": _normal_authority(scheme, authority),
         "@path": path or "/",
         "@query": f"?{query}",
         "@request-target": f"{path}?{query}" if query else path,
     }
+
+
+def _normal_authority(scheme: str, authority: str) -> str:
+    return authority.lower().removesuffix(":443" if scheme == "https" else ":80")

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from google.protobuf.message import Message
 
-from waypost._http_signature import HttpSignature, content_digest, sign
+from waypost._http_signature import HttpSignature, as_sent, content_digest, sign
 from waypost.errors import InvalidSignature
 from waypost.keys import PrivateKey, PublicKey
 
@@ -53,9 +53,7 @@ def sign_http(
 
     A file is read in pieces from where it stands, and left there.
     """
-    values = _by_lower_name(headers) | {
-        "content-digest": content_digest(body) if isinstance(body, bytes) else _file_digest(body)
-    }
+    values = _by_lower_name(headers) | {"content-digest": content_digest(body)}
     names = [
         *_ALWAYS_COVERED,
         *(n for n in values if n.startswith(_COVERED_PREFIXES) or n in _COVERED_HEADERS),
@@ -75,6 +73,7 @@ def verify_http(
 ) -> PublicKey:
     """Return the key that signed this request with `sign_http`, or raise InvalidSignature.
 
+    `url` may be as it was registered, with a default port, a fragment or no path.
     A broker signs for all of its tenants with one key, so a request for any but `tenant` is refused. None
     takes them all. It keeps no record of nonces: an agent tells a repeat by its Idempotency-Key.
     """
@@ -85,18 +84,16 @@ def verify_http(
         raise InvalidSignature("The request is signed with an unknown key.")
     if abs(time.time() - signature.created) > max_age_seconds:
         raise InvalidSignature(f"The signature's time is more than {max_age_seconds:g} s from now.")
-    signature.verify(key, method, url, body, [name for name in values if name.startswith(_AGENT_HEADERS)])
+    acted_on = [name for name in values if name.startswith(_AGENT_HEADERS)]
+    try:
+        signature.verify(key, method, as_sent(url), body, acted_on)
+    except InvalidSignature:
+        if url == as_sent(url):
+            raise
+        signature.verify(key, method, url, body, acted_on)
     if tenant is not None and values.get("x-tenant", "default") != tenant:
         raise InvalidSignature(f"The request was signed for another tenant than {tenant}.")
     return key
-
-
-def _file_digest(file: BinaryIO) -> str:
-    start, digest = file.tell(), hashlib.sha256()
-    while piece := file.read(2**20):
-        digest.update(piece)
-    file.seek(start)
-    return f"sha-256=:{base64.b64encode(digest.digest()).decode()}:"
 
 
 def _new_nonce() -> str:
@@ -104,4 +101,9 @@ def _new_nonce() -> str:
 
 
 def _by_lower_name(headers: Mapping[str, str]) -> dict[str, str]:
-    return {name.lower(): value.strip() for name, value in headers.items()}
+    """A web framework's headers can repeat a name, and the agent may read either value, so both count."""
+    joined: dict[str, str] = {}
+    for written, value in headers.items():
+        name = written.lower()
+        joined[name] = f"{joined[name]}, {value.strip()}" if name in joined else value.strip()
+    return joined

@@ -9,7 +9,7 @@ import pytest
 import waypost
 from tests.tasks.endpoint import reply
 from tests.tasks.support import states, until
-from waypost.signing import sign_http
+from waypost.signing import sign_http, verify_http
 
 WORKING = reply(202, b"", "X-Task-State: working")
 
@@ -115,3 +115,19 @@ async def test_an_agent_that_never_reports_is_called_again(stage, endpoint):
     task = await stage.ended(await stage.admin.submit_task(agent, {}, max_attempts=2))
     assert (task.state, task.attempt) == ("failed", 2)
     assert "no outcome within 0.3 s" in task.error.message
+
+
+@pytest.mark.parametrize(
+    ("written", "sent"),
+    [
+        ("", "/"),
+        ("/a%7Eb?sp=%2Frun%2F&sig=a%3d#part", "/a%7Eb?sp=%2Frun%2F&sig=a%3d"),
+        ("/读", "/%E8%AF%BB"),
+    ],
+)
+async def test_a_call_verifies_with_the_endpoint_as_it_was_registered(stage, endpoint, written, sent):
+    url = f"http://LOCALHOST:{endpoint.port}{written}"
+    await stage.ended(await stage.admin.submit_task(await stage.agent(endpoint=url), {}))
+    [call] = endpoint.requests
+    assert verify_http(await stage.admin.get_broker_keys(), "POST", url, call.headers, call.body)
+    assert call.path == sent

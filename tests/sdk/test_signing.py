@@ -1,5 +1,6 @@
 import base64
 import hashlib
+import time
 from datetime import UTC, datetime, timedelta
 
 import grpc
@@ -13,6 +14,7 @@ from http_message_signatures import (
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from starlette.datastructures import Headers
 
 from waypost.errors import InvalidSignature
 from waypost.keys import generate_key
@@ -159,3 +161,62 @@ def test_no_edit_to_the_signed_parameters_is_accepted(place, removed, inserted):
     if signed["Signature-Input"].strip() != original:
         with pytest.raises(InvalidSignature):
             verify_http([KEYS[1].public_key], "POST", URL, signed, b"{}")
+
+
+def signed_by_hand(parameters="", digest="{}"):
+    """With what the library cannot write. `digest` is a template for the header."""
+    key, hashed = KEYS[1], base64.b64encode(hashlib.sha256(b"{}").digest()).decode()
+    digest = digest.format(f"sha-256=:{hashed}:")
+    described = '("@method" "@target-uri" "content-digest")'
+    described += f';nonce="{"n" * 16}"{parameters};keyid="{key.key_id}";created={int(time.time())}'
+    base = f'"@method": POST\n"@target-uri": {URL}\n"content-digest": {digest}\n'
+    signature = base64.b64encode(key.sign(f'{base}"@signature-params": {described}'.encode())).decode()
+    headers = {"Content-Digest": digest, "Signature-Input": f"s={described}"}
+    return [key.public_key], "POST", URL, headers | {"Signature": f"s=:{signature.rstrip('=')}:"}, b"{}"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"parameters": ';flag;off=?0;kind=a/b;ratio=1.5;low=-1;raw=:YQ==:;note="a, b=(c)"'},
+        {"digest": "md5=:YQ==:,{};note=1"},
+    ],
+)
+def test_all_that_a_structured_field_may_hold_is_read(options):
+    assert verify_http(*signed_by_hand(**options)) is KEYS[1].public_key
+
+
+@pytest.mark.parametrize("expiry", ['"1"', "1.5", "-1"])
+def test_an_expiry_that_cannot_be_read_is_not_passed_over(expiry):
+    with pytest.raises(InvalidSignature, match="expires must be"):
+        verify_http(*signed_by_hand(f";expires={expiry}"))
+
+
+def test_a_proxy_may_add_its_own_signature(shared_broker, name):
+    key, url = generate_key(), f"{shared_broker.url}/v1/caller"
+    with shared_broker.blocking_client() as admin:
+        admin.register_agent(name, public_key=key.public_key)
+    proxy = [
+        ("Signature-Input", 'edge=("@authority" "signature";key="waypost");created=1;keyid="a,b"'),
+        ("Signature", "edge=:YQ==:"),
+    ]
+    with httpx.Client(trust_env=False) as http:
+        for order in (1, -1):
+            headers = [*proxy, *sign_http(key, "GET", url, {}, b"").items()][::order]
+            assert http.get(url, headers=headers).json()["principal"] == name
+        unnamed = [(header, value.replace("waypost=", "other=")) for header, value in headers]
+        assert "must be labelled waypost" in http.get(url, headers=unnamed).text
+
+
+def test_a_header_that_is_put_before_the_signed_one_is_refused():
+    signed = [*HEADERS.items(), *sign_http(KEYS[0], "POST", URL, HEADERS, b"").items()]
+
+    def received(pairs):
+        return Headers(raw=[(header.lower().encode(), value.encode()) for header, value in pairs])
+
+    verify_http([KEYS[0].public_key], "POST", URL, received(signed), b"")
+    altered = received([("X-Task-ID", "t2"), *signed])
+    assert altered["x-task-id"] == "t2"
+    with pytest.raises(InvalidSignature):
+        verify_http([KEYS[0].public_key], "POST", URL, altered, b"")

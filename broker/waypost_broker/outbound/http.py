@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import ssl
 from collections.abc import AsyncIterator, Mapping
+from urllib.parse import urlsplit
 
 import aiohttp
 from yarl import URL
 
+from waypost._http_signature import as_sent
 from waypost.keys import PrivateKey
 from waypost.signing import sign_http
 from waypost_broker.outbound.addresses import Guard, is_public
@@ -88,12 +90,13 @@ class HttpClient:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """The reply with its body unread. With no `seconds`, the caller must bound every wait."""
         try:
-            target = URL(url).with_fragment(None)
-            # The signature must name the target as the receiver will rebuild it.
-            signed_url = f"{target.scheme}://{target.host_port_subcomponent}{target.raw_path_qs}"
+            # The signature must name the target as the receiver will rebuild it, so a host is in ASCII.
+            signed_url = (
+                urlsplit(as_sent(url))._replace(netloc=URL(url).host_port_subcomponent or "").geturl()
+            )
             async with self._sessions[allow_private].request(
                 method,
-                target,
+                URL(signed_url, encoded=True),
                 headers={**headers, **sign_http(self._key, method, signed_url, headers, body)},
                 data=body or None,
                 allow_redirects=False,
