@@ -1,13 +1,26 @@
 """The optional libraries, which are imported only when a setting asks for them."""
 
 import contextlib
+import importlib.util
+import shlex
+import sys
 from collections.abc import Iterator
 
 from waypost.errors import InvalidRequest
 
 
 def how_to_install(extra: str) -> str:
-    return f'Run `pip install ".[{extra}]"` in Waypost\'s source folder.'
+    """Names the libraries, not `waypost[extra]`: an index may hold another project of that name."""
+    # Few starts need it, and it is slow to import.
+    from importlib.metadata import requires
+
+    declared = (line.partition(";") for line in requires("waypost") or ())
+    libraries = [library for library, _, marker in declared if marker.strip() == f"extra == '{extra}'"]
+    if importlib.util.find_spec("pip"):
+        installer = [sys.executable, "-m", "pip", "install"]
+    else:
+        installer = ["uv", "pip", "install", "--python", sys.executable]
+    return f"To install it, run: {shlex.join([*installer, *libraries])}"
 
 
 @contextlib.contextmanager

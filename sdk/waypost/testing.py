@@ -39,7 +39,10 @@ class Broker:
         grpc_port: int = 0,
     ) -> None:
         if importlib.util.find_spec("waypost_broker") is None:
-            raise RuntimeError("running a broker needs the `waypost` package in place of `waypost-sdk`")
+            raise RuntimeError(
+                "Starting a broker needs the whole of Waypost, and only waypost-sdk is installed. Uninstall"
+                " waypost-sdk, then install Waypost from its wheel, source folder or git URL. It has the SDK."
+            )
         self._scratch = tempfile.TemporaryDirectory(prefix="waypost-")
         self._process: subprocess.Popen[bytes] | None = None
         self.data_dir = Path(data_dir or Path(self._scratch.name, "data"))

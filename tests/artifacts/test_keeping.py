@@ -16,6 +16,7 @@ from waypost import errors
 from waypost_broker.artifacts.blobs import Blobs
 from waypost_broker.artifacts.spool import Content
 from waypost_broker.config import Artifacts, Limits
+from waypost_broker.extras import how_to_install
 from waypost_broker.settings import load_config
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import ArtifactRow
@@ -194,4 +195,4 @@ def test_s3_without_its_extra_names_the_install_command(tmp_path):
     program = "import sys; sys.modules['obstore'] = None; from waypost_broker.cli import main; main()"
     flags = ["--config", config, "--data-dir", tmp_path, "--port", "0", "--grpc-port", "0"]
     ended = subprocess.run([sys.executable, "-c", program, "serve", *flags], capture_output=True, timeout=60)
-    assert (ended.returncode, b'pip install ".[s3]"' in ended.stderr) == (1, True)
+    assert (ended.returncode, how_to_install("s3").encode() in ended.stderr) == (1, True)

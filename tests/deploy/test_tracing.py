@@ -23,6 +23,7 @@ from tests.outbound.support import attach
 from tests.tasks.endpoint import Endpoint
 from waypost import errors
 from waypost.v1 import tasks_pb2, tasks_pb2_grpc
+from waypost_broker.extras import how_to_install
 
 CALLER = "00f067aa0ba902b7"
 PAYLOAD = "only-for-the-agents"
@@ -258,4 +259,4 @@ def test_without_the_extra_only_a_traced_broker_is_refused(tmp_path):
     """
     ended = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True)
     assert ended.stdout.count("served") == 1
-    assert 'pip install ".[tracing]"' in ended.stderr
+    assert how_to_install("tracing") in ended.stderr

@@ -69,4 +69,4 @@ def test_a_missing_extra_stops_the_start_and_names_the_command(tmp_path):
     environment = os.environ | {"WAYPOST_DISCOVERY__EMBEDDING_MODEL": str(tmp_path)}
     ended = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=60)
     assert (ended.returncode, "Traceback" in ended.stderr) == (1, False)
-    assert 'pip install ".[embeddings]"' in ended.stderr
+    assert how_to_install("embeddings") in ended.stderr
