@@ -140,7 +140,24 @@ async def test_a_bad_grpc_reply_is_a_failed_task(stage, answer, attempts, cause,
     assert cause in task.error.message
 
 
-async def test_a_server_that_dies_mid_stream_is_read_again_by_the_next_attempt(stage, endpoint):
+async def test_polls_that_fail_now_and_then_cost_no_attempt(stage, endpoint):
+    blips = [reply(503), b"", reply(200, b"<html>"), result(task_json("WORKING"))]
+    endpoint.replies = [result({"task": task_json("WORKING")}), *blips * 2, result(holding("COMPLETED", "a"))]
+    task = await outcome(stage, card(endpoint.url))
+    assert (task.state, task.attempt, task.output) == ("completed", 1, "a")
+
+
+async def test_a_subscription_is_posted_as_the_official_client_does(stage, endpoint):
+    working, done = (
+        STREAM + b"data: %b\n\n" % json.dumps({"task": task_json(state)}).encode()
+        for state in ("WORKING", "COMPLETED")
+    )
+    endpoint.replies = [working, done, reply(200, json.dumps(task_json("COMPLETED")).encode())]
+    assert (await outcome(stage, card(endpoint.url, "HTTP+JSON", streaming=True))).state == "completed"
+    assert endpoint.requests[1][:2] == ("POST", "/work/tasks/r1:subscribe?mode=a%20b")
+
+
+async def test_a_server_that_dies_mid_stream_is_read_again(stage, endpoint):
     endpoint.replies = [
         STREAM + WORKING + piece("a") + b"data: {",
         b"",
@@ -148,11 +165,11 @@ async def test_a_server_that_dies_mid_stream_is_read_again_by_the_next_attempt(s
         result(holding("COMPLETED", "a", "b")),
     ]
     task = await outcome(stage, card(endpoint.url, streaming=True))
-    assert (task.state, task.attempt, artifacts(task)) == ("completed", 2, {"a": "ab"})
+    assert (task.state, task.attempt, artifacts(task)) == ("completed", 1, {"a": "ab"})
     assert methods(endpoint) == ["SendStreamingMessage", "SubscribeToTask", "GetTask", "GetTask"]
 
     endpoint.replies = [STREAM + WORKING + piece("a"), b""]
-    task = await outcome(stage, card(endpoint.url, streaming=True))
+    task = await outcome(stage, card(endpoint.url, streaming=True), timeout_seconds=0.5)
     assert (task.state, task.attempt, task.artifacts) == ("failed", 2, ())
     assert "could not be called" in task.error.message
 
@@ -193,12 +210,15 @@ async def test_a_question_that_is_still_shown_after_its_answer_is_not_asked_agai
 
 
 async def test_a_cancel_between_attempts_is_passed_on(new_broker, endpoint):
-    endpoint.replies = [result({"task": task_json("WORKING")}), reply(503), result(task_json("CANCELED"))]
+    endpoint.replies = [result({"task": task_json("WORKING")}), reply(503)]
     async with Stage(new_broker(config={"tasks": {"retry_delay_seconds": 60}})) as stage:
-        task = await stage.admin.submit_task(await stage.agent(card=card(endpoint.url)), {})
+        task = await stage.admin.submit_task(
+            await stage.agent(card=card(endpoint.url), timeout_seconds=0.5), {}
+        )
         await shows(stage, task, lambda now: now.error)
+        endpoint.replies = [result(task_json("CANCELED"))]
         await stage.admin.cancel_task(task.task_id)
-        await until(lambda: methods(endpoint) == ["SendMessage", "GetTask", "CancelTask"])
+        await until(lambda: methods(endpoint)[-2:] == ["GetTask", "CancelTask"])
 
 
 @pytest.mark.parametrize(
@@ -266,7 +286,7 @@ async def test_a_server_that_goes_away_for_good_fails_the_task(stage, binding):
         await turn.begin("started")
         await asyncio.Future()
 
-    remote, agent = await attach(stage, binding, script=script)
+    remote, agent = await attach(stage, binding, script=script, registration={"timeout_seconds": 0.5})
     task = await stage.admin.submit_task(agent, {})
     await shows(stage, task, lambda now: now.status_message)
     await remote.__aexit__()

@@ -4,7 +4,7 @@ import asyncio
 
 from a2a.types import a2a_pb2 as a2a
 
-from tests.outbound.support import attach, calls, card, result, shows, task_json
+from tests.outbound.support import attach, calls, card, methods, result, shows, task_json
 from tests.tasks.endpoint import HANG
 from tests.tasks.support import Stage, artifacts, until
 
@@ -62,3 +62,27 @@ async def test_tasks_are_picked_up_after_a_kill(new_broker, endpoint):
         assert (await stage.ended(unnamed)).state == "completed"
         first, again = calls(endpoint)
         assert first == again
+
+
+async def test_a_cancel_that_was_not_yet_passed_on_outlasts_a_kill(new_broker, endpoint):
+    broker = new_broker(config={"server": {"node_lease_seconds": 1}})
+
+    async def cancel(stage, agent, remote_id, answer):
+        endpoint.replies = [result({"task": task_json("INPUT_REQUIRED", id=remote_id)}), answer]
+        task = await stage.ended(await stage.admin.submit_task(agent, {}))
+        await stage.admin.cancel_task(task.task_id)
+        await until(lambda: methods(endpoint)[-1] == "CancelTask")
+
+    async with Stage(broker) as stage:
+        agent, canceled = await stage.agent(card=card(endpoint.url)), result(task_json("CANCELED"))
+        await cancel(stage, agent, "untold", HANG)
+        await cancel(stage, agent, "told", canceled)
+        await cancel(stage, agent, "untold-too", HANG)
+    broker.kill()
+    endpoint.replies, endpoint.requests = [canceled], []
+    await asyncio.to_thread(broker.start)
+    await until(lambda: len(endpoint.requests) >= 2)
+    assert {(call["method"], call["params"]["id"]) for call in calls(endpoint)} == {
+        ("CancelTask", "untold"),
+        ("CancelTask", "untold-too"),
+    }

@@ -1,6 +1,7 @@
 """Keeps a stand-in worker for each agent that has an endpoint, as registrations come and go."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Sequence
 
 from waypost_broker.artifacts.inlining import Inliner
@@ -52,6 +53,8 @@ class RemoteAgents:
 
     async def start(self) -> None:
         await self._adopt_all(None)
+        if any(stand_in.target.agent.card for stand_in in self._stand_ins.values()):
+            self._background.spawn(patiently(self._resume_cancels))
 
     async def close(self) -> None:
         for stand_in in self._stand_ins.values():
@@ -63,6 +66,15 @@ class RemoteAgents:
     def is_failing(self, agent: AgentRow) -> bool:
         stand_in = self._stand_ins.get((agent.tenant, agent.agent_type))
         return bool(stand_in and stand_in.target.agent.endpoint == agent.endpoint and not stand_in.active)
+
+    async def _resume_cancels(self) -> None:
+        """A node may have stopped before it had told the servers of the last tasks that it ended."""
+        abandoned = defaultdict(list)
+        for tenant, agent_type, task_id in await self._store.fetch("lately_abandoned_tasks"):
+            abandoned[tenant, agent_type].append(task_id)
+        for key, task_ids in abandoned.items():
+            if (stand_in := self._stand_ins.get(key)) and stand_in.target.agent.card:
+                self._background.spawn(stand_in.abandon_again(task_ids))
 
     async def _driver(self, agent: AgentRow) -> Driver:
         name = "a2a.driver" if agent.card else "http_agents"

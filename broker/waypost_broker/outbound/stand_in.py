@@ -29,7 +29,7 @@ class Driver(Protocol):
     async def is_alive(self, target: Target, seconds: float) -> bool: ...
 
     async def abandon(self, target: Target, task_id: str) -> None:
-        """The task was cancelled or has failed, with or without an attempt under way."""
+        """The task was cancelled or has failed, with or without a live attempt. It may be repeated."""
 
 
 class StandIn:
@@ -84,6 +84,10 @@ class StandIn:
             if attempt and attempt.target.agent.endpoint != target.agent.endpoint:
                 target = attempt.target
             self._background.spawn(self._abandon(target, task.task_id))
+
+    async def abandon_again(self, task_ids: list[str]) -> None:
+        for task_id in task_ids:
+            await self._abandon(self.target, task_id)
 
     async def _abandon(self, target: Target, task_id: str) -> None:
         await (await self._driver(target.agent)).abandon(target, task_id)

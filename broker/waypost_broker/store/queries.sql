@@ -181,6 +181,14 @@ SELECT {tasks} FROM tasks WHERE state IN ('completed', 'failed', 'canceled', 're
 AND (updated_at, task_id) > (:after_time, :after) AND updated_at < :ended_before
 ORDER BY updated_at, task_id LIMIT :limit
 
+-- name: lately_abandoned_tasks
+-- The inner query has the terms of the index tasks_to_erase, and its limit bounds the work of a start.
+SELECT tenant, agent_type, task_id FROM (
+    SELECT tenant, agent_type, task_id, state, attempt FROM tasks
+    WHERE state IN ('completed', 'failed', 'canceled', 'rejected') AND erased < 2
+    ORDER BY updated_at DESC, task_id DESC LIMIT 10000
+) AS latest WHERE state IN ('failed', 'canceled') AND attempt > 0
+
 -- name: wanted_tasks
 SELECT {tasks} FROM {wanted} CROSS JOIN tasks WHERE tenant = wanted_tenant AND task_id = wanted_id
 

@@ -55,22 +55,26 @@ class JsonRpc:
 class Rest:
     def write(self, url: str, operation: Operation, request: Any) -> HttpCall:
         prefix = f"/{quote(request.tenant, safe='')}" if request.tenant else ""
-        verb, place = route(url, prefix, operation, request)
-        return HttpCall(verb, place, json_form.plain(request) if verb == "POST" else None)
+        place = route(url, prefix, operation, request)
+        # To subscribe, the proto says GET. The spec's text says POST, and the official client sends that.
+        return (
+            HttpCall("GET", place)
+            if operation == "get"
+            else HttpCall("POST", place, json_form.plain(request))
+        )
 
     def read(self, operation: Operation, reply: dict[str, Any]) -> a2a.StreamResponse:
         return _read(operation, reply)
 
 
-def route(url: str, prefix: str, operation: Operation, request: Any) -> tuple[str, str]:
+def route(url: str, prefix: str, operation: Operation, request: Any) -> str:
     parts = urlsplit(url)
     if operation in ("send", "stream"):
         path = f"/message:{operation}"
     else:
         path = f"/tasks/{quote(request.id, safe='')}" + ("" if operation == "get" else f":{operation}")
     query = "&".join(filter(None, (parts.query, "historyLength=0" if operation == "get" else "")))
-    place = parts._replace(path=parts.path.rstrip("/") + prefix + path, query=query)
-    return "GET" if operation in ("get", "subscribe") else "POST", place.geturl()
+    return parts._replace(path=parts.path.rstrip("/") + prefix + path, query=query).geturl()
 
 
 def _read(operation: Operation, reply: dict[str, Any]) -> a2a.StreamResponse:

@@ -14,7 +14,7 @@ from waypost_broker.outbound.a2a import requests
 from waypost_broker.outbound.a2a.callbacks import Callbacks
 from waypost_broker.outbound.a2a.connection import Connection, connect
 from waypost_broker.outbound.a2a.interfaces import GRPC
-from waypost_broker.outbound.a2a.place import stored_place
+from waypost_broker.outbound.a2a.place import store_ended, stored_place
 from waypost_broker.outbound.a2a.relay import Relay
 from waypost_broker.outbound.a2a.share import Share
 from waypost_broker.outbound.attempt import Attempt
@@ -63,6 +63,7 @@ class A2aDriver:
         place = await stored_place(self._store, target.agent.tenant, task_id)
         if place.remote_task_id and not place.ended:
             await self._cancel(target, task_id, place.remote_task_id)
+            await store_ended(self._store, target.agent.tenant, task_id, place)
 
     async def _connect(
         self,

@@ -41,7 +41,10 @@ class LegacyJsonRpc(JsonRpc):
 
 class LegacyRest:
     def write(self, url: str, operation: Operation, request: Any) -> HttpCall:
-        verb, place = route(url, "/v1", operation, request)
+        verb, place = (
+            "GET" if operation in ("get", "subscribe") else "POST",
+            route(url, "/v1", operation, request),
+        )
         if not hasattr(request, "message"):
             return HttpCall(verb, place)
         params = _send_params(request)

@@ -60,7 +60,7 @@ class Relay:
             await self._mirror.restore(self._store)
         outcome, pause = await self._start(), _FIRST_POLL_SECONDS
         while outcome is None:
-            outcome = await self._wait(pause) or await self._take_task(await self._get())
+            outcome = await self._wait(pause) or await self._take_task(await self._poll())
             pause = min(2 * pause, self._config.a2a.poll_seconds)
         if isinstance(outcome, a2a.Message):
             await self._attempt.report(
@@ -73,7 +73,7 @@ class Relay:
         turn = self._attempt.turn
         if self._place.remote_task_id:
             try:
-                task = await self._server.get(self._place.remote_task_id)
+                task = await self._read_task()
             except NotFound:
                 self._place = Place()
             else:
@@ -141,7 +141,7 @@ class Relay:
         if outcome:
             # A subscription's first updates may repeat its snapshot, or leave a gap after it.
             with contextlib.suppress(NotFound):
-                await self._take_artifacts(await self._server.get(self._place.remote_task_id), last=True)
+                await self._take_artifacts(await self._read_task(), last=True)
         return outcome
 
     async def _follow(self, updates: _Updates) -> _Outcome | None:
@@ -154,9 +154,22 @@ class Relay:
             self._break = str(error)
         return None
 
-    async def _get(self) -> a2a.Task:
+    async def _read_task(self) -> a2a.Task:
+        """Safe to repeat, so it costs an attempt only if it fails for as long as a call may take."""
+        pause, give_up_at = _FIRST_POLL_SECONDS, 0.0
+        while True:
+            try:
+                return await self._server.get(self._place.remote_task_id)
+            except CallFailed as error:
+                give_up_at = give_up_at or time.monotonic() + self._attempt.target.seconds
+                if error.permanent or time.monotonic() >= give_up_at:
+                    raise
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, self._config.a2a.poll_seconds)
+
+    async def _poll(self) -> a2a.Task:
         try:
-            return await self._server.get(self._place.remote_task_id)
+            return await self._read_task()
         except CallFailed as error:
             cause = f"{error} Before that, its stream broke: {self._break}" if self._break else str(error)
             # The next attempt starts a task anew that the server has lost.
