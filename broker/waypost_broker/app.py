@@ -394,6 +394,7 @@ async def serving(
         dispatcher.stop_leasing()
         await probes.update_grpc_health()
         await asyncio.sleep(config.server.drain_seconds)
+        store.lose_patience(config.server.shutdown_seconds)
 
 
 async def _stop_if_outdated(store: Store, stop: asyncio.Event) -> None:

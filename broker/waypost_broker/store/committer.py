@@ -49,10 +49,12 @@ class Committer:
         self._waiting_bytes = 0
         self._just_written: dict[tuple[Table, Key], int] = {}
         self._has_work = asyncio.Event()
+        self._is_closed = False
         self.lull = Lull()
         self._running = asyncio.create_task(self._run())
 
     def close(self) -> None:
+        self._is_closed = True
         self._running.cancel()
         _fail(list(self._waiting), unreachable)
 
@@ -61,7 +63,7 @@ class Committer:
 
     def submit(self, change: Change) -> asyncio.Future[None]:
         """Resolves once the change is on disk."""
-        if self._running.done():
+        if self._is_closed:
             raise unreachable()
         if len(self._waiting) >= self._max_pending or self._waiting_bytes > _MAX_PENDING_BYTES:
             raise Overloaded(

@@ -10,6 +10,7 @@ from waypost_broker import clock
 from waypost_broker.background import Background
 from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Limits
+from waypost_broker.logs import log
 from waypost_broker.store import tables
 from waypost_broker.store.backend import Backend, migration_files
 from waypost_broker.store.change import Change
@@ -26,6 +27,7 @@ Listener = Callable[[Sequence[Event]], None]
 _CHANGES_TO_A_READ = 16
 _PURGE_SECONDS = 30
 _PURGE_ROWS = 2000
+_LEAST_PATIENCE_SECONDS = 1
 _CACHED = {row_type.subject_kind: row_type for row_type in TABLES if row_type.subject_kind}
 
 
@@ -35,6 +37,8 @@ class Store:
         self._slot = WriterSlot(backend, lambda: self.rows(Writer, "writers"), lease_seconds)
         self._committer = Committer(backend, self._slot, limits.pending_changes, self._stored)
         self._background = Background()
+        self._impatience = Background()
+        self._batches_stored = 0
         self._selects = {row_type: table.select(backend.placeholder) for row_type, table in TABLES.items()}
         self._caches: dict[type[Row], BoundedCache[Key, Any]] = {
             row_type: BoundedCache(limits.cache_bytes) for row_type in _CACHED.values()
@@ -62,8 +66,32 @@ class Store:
         await self._background.close()
         await self.follower.close()
         self._slot.lease_seconds = 0
+        await self._try_to_settle()
+        await self._disconnect()
+        await self._impatience.close()
+
+    def lose_patience(self, seconds: float) -> None:
+        """For a node that stops, whose parts would each wait out their own timeouts on a silent database.
+
+        Once that has stored nothing for this long, all commits and reads fail at once.
+        """
+        if self._backend.shared:
+            self._impatience.spawn(self._disconnect_when_stuck(max(seconds, _LEAST_PATIENCE_SECONDS)))
+
+    async def _disconnect_when_stuck(self, seconds: float) -> None:
+        before = None
+        while before != self._batches_stored:
+            before = self._batches_stored
+            self._impatience.spawn(self._try_to_settle())
+            await asyncio.sleep(seconds)
+        log.warning("database_abandoned")
+        await self._disconnect()
+
+    async def _try_to_settle(self) -> None:
         with contextlib.suppress(Unavailable):
             await self.settle()
+
+    async def _disconnect(self) -> None:
         self._committer.close()
         await self._backend.close()
 
@@ -135,6 +163,7 @@ class Store:
         return sql, [parameters[name] for name in names]
 
     def _stored(self, changes: list[Change]) -> None:
+        self._batches_stored += 1
         events: list[Event] = []
         for change in changes:
             events += change.events
