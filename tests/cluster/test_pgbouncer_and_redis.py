@@ -21,7 +21,7 @@ from waypost_broker.store.store import Store
 
 async def test_behind_pgbouncer_a_locked_row_holds_up_no_other_change(postgres):
     with running_pgbouncer(postgres, jit="on") as url:
-        for pooled, advice in ((False, r"set storage\.transaction_pooling"), (True, "SET jit = off")):
+        for pooled, advice in ((False, r"set storage\.transaction_pooling"), (True, "SET jit = 'off'")):
             with pytest.raises(errors.Unavailable, match=advice):
                 await Postgres.open(url, pooled)
     with running_pgbouncer(postgres) as url:

@@ -16,6 +16,7 @@ from waypost.errors import InvalidRequest, Unavailable
 from waypost_broker.logs import log
 from waypost_broker.store import backend
 from waypost_broker.store.backend import Batch, Blocked, OutcomeUnknown, Refused
+from waypost_broker.store.connector import FAILURES, Connector, unusable
 from waypost_broker.store.rows import Row
 from waypost_broker.store.tables import Key, Table
 from waypost_broker.store.wakeups import Hear, Say
@@ -24,8 +25,13 @@ _TIMEOUT_SECONDS = 10
 MIGRATION_LOCK = 0x77617970
 _LOCK_TIMEOUT = "200ms"
 _IDLE_TIMEOUT = "10s"
+_MIGRATION_SECONDS = 3600
+_OLDEST_VERSION = 13
+# JIT adds seconds to some queries. A stricter isolation aborts a batch that has waited for another's row.
+_NEEDED_SETTINGS = {"jit": "off", "default_transaction_isolation": "read committed"}
 _OPTIONS: dict[str, Any] = {
-    "timeout": _TIMEOUT_SECONDS,
+    # A standby's reads are out of date.
+    "target_session_attrs": "primary",
     "command_timeout": _TIMEOUT_SECONDS,
     "statement_cache_size": 512,
     "max_cached_statement_lifetime": 0,
@@ -34,12 +40,11 @@ _OPTIONS: dict[str, Any] = {
         "application_name": "waypost",
         "lock_timeout": _LOCK_TIMEOUT,
         "idle_in_transaction_session_timeout": _IDLE_TIMEOUT,
-        "jit": "off",
+        **_NEEDED_SETTINGS,
     },
 }
 # Behind a pooler each statement may meet another server, so nothing is prepared or set for a session.
 _POOLED_OPTIONS = _OPTIONS | {"statement_cache_size": 0, "server_settings": {"application_name": "waypost"}}
-FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 _BAD_CONTENT = (
     asyncpg.IntegrityConstraintViolationError,
     asyncpg.CardinalityViolationError,
@@ -52,36 +57,28 @@ class Postgres:
     placeholder = "$"
     shared = True
 
-    def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]", pooled: bool) -> None:
-        self._url = url
+    def __init__(self, connector: Connector, pool: "asyncpg.Pool[asyncpg.Record]", pooled: bool) -> None:
+        self._connector = connector
         self._pooled = pooled
         self._pool = pool
         self._writer: asyncpg.Connection[asyncpg.Record] | None = None
 
     @classmethod
     async def open(cls, url: str, pooled: bool = False) -> "Postgres":
-        options = _POOLED_OPTIONS if pooled else _OPTIONS
+        connector = Connector(url, **(_POOLED_OPTIONS if pooled else _OPTIONS))
+        pool = await asyncpg.create_pool(connect=connector.connect, min_size=0, max_size=8, reset=_keep_state)
         try:
-            pool = await asyncpg.create_pool(url, min_size=1, max_size=8, reset=_keep_state, **options)
-            async with pool.acquire() as connection, connection.transaction():
-                await connection.execute("SET LOCAL lock_timeout = 0")
-                await connection.execute(f"SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_TIMEOUT}'")
-                await connection.execute("SELECT pg_advisory_xact_lock($1)", MIGRATION_LOCK, timeout=3600)
-                await connection.execute(backend.MIGRATIONS_TABLE)
-                for script in backend.migrations_after(await connection.fetchval(backend.STORED_VERSION)):
-                    await connection.execute(script, timeout=3600)
-                if await connection.fetchval("SHOW synchronous_commit") == "off":
-                    raise Unavailable(
-                        "PostgreSQL has synchronous_commit off, which loses commits in a crash."
-                    )
-                if pooled and await connection.fetchval("SHOW jit") != "off":
-                    raise Unavailable(
-                        "Behind a pooler, JIT must be off. Run ALTER ROLE CURRENT_USER SET jit = off,"
-                        " and have the pooler reconnect."
-                    )
-        except (*FAILURES, ValueError) as error:
-            raise unusable(error) from None
-        return cls(url, pool, pooled)
+            async with pool.acquire() as connection:
+                await check_server(connection)
+                if pooled:
+                    await _check_role_settings(connection)
+                await _migrate(connection)
+        except BaseException as error:
+            pool.terminate()
+            if isinstance(error, FAILURES):
+                raise unusable(error) from None
+            raise
+        return cls(connector, pool, pooled)
 
     async def write(self, batch: Batch) -> None:
         writes, confirms = (tuple(sorted(part, key=_name)) for part in (batch.writes, batch.confirms))
@@ -103,9 +100,7 @@ class Postgres:
     async def _write_connection(self) -> "asyncpg.Connection[asyncpg.Record]":
         if self._writer is None or self._writer.is_closed():
             try:
-                self._writer = await asyncpg.connect(
-                    self._url, **(_POOLED_OPTIONS if self._pooled else _OPTIONS)
-                )
+                self._writer = await self._connector.connect()
             except FAILURES as error:
                 raise _failed(error) from error
         return self._writer
@@ -148,7 +143,7 @@ class Postgres:
     @asynccontextmanager
     async def wakeups(self, hear: Hear) -> AsyncIterator[Say]:
         try:
-            connection = await asyncpg.connect(self._url, **_OPTIONS)
+            connection = await self._connector.connect()
             try:
                 await connection.execute("SET synchronous_commit = off")
                 await connection.add_listener("waypost", lambda _, __, ___, message: hear(str(message)))
@@ -162,6 +157,54 @@ class Postgres:
         self._pool.terminate()
         if self._writer:
             self._writer.terminate()
+
+
+async def check_server(connection: Any) -> None:
+    """Refuses a server or a database that would break a guarantee later."""
+    if (version := connection.get_server_version().major) < _OLDEST_VERSION:
+        raise Unavailable(f"PostgreSQL {version} is too old. Use {_OLDEST_VERSION} or later.")
+    # SQL_ASCII stores the bytes as they come.
+    if (encoding := await connection.fetchval("SHOW server_encoding")) not in ("UTF8", "SQL_ASCII"):
+        raise Unavailable(
+            f"The database's encoding {encoding} cannot hold all text. Create one with ENCODING 'UTF8'."
+        )
+    if await connection.fetchval("SHOW synchronous_commit") == "off":
+        raise Unavailable("PostgreSQL has synchronous_commit off, which loses commits in a crash.")
+    # Not refused, because a server with storage of its own kind may be durable without it.
+    if await connection.fetchval("SHOW fsync") == "off":
+        log.warning("database_not_durable", warning="PostgreSQL has fsync off.")
+
+
+async def _check_role_settings(connection: Any) -> None:
+    for name, value in _NEEDED_SETTINGS.items():
+        if await connection.fetchval(f"SHOW {name}") != value:
+            raise Unavailable(
+                f"Behind a pooler, the broker cannot set {name}."
+                f" Run ALTER ROLE CURRENT_USER SET {name} = '{value}', and have the pooler reconnect."
+            )
+
+
+async def _migrate(connection: Any) -> None:
+    async with connection.transaction():
+        await connection.execute(
+            "SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0;"
+            f" SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_TIMEOUT}'"
+        )
+        await connection.execute(
+            "SELECT pg_advisory_xact_lock($1)", MIGRATION_LOCK, timeout=_MIGRATION_SECONDS
+        )
+        try:
+            await connection.execute(backend.MIGRATIONS_TABLE)
+            for script in backend.migrations_after(await connection.fetchval(backend.STORED_VERSION)):
+                await connection.execute(script, timeout=_MIGRATION_SECONDS)
+        except (
+            asyncpg.DuplicateTableError,
+            asyncpg.UndefinedColumnError,
+            asyncpg.DatatypeMismatchError,
+        ) as error:
+            raise Unavailable(
+                f"The database holds another program's tables: {error}. Give Waypost one of its own."
+            ) from None
 
 
 async def _keep_state(_: Any) -> None:
@@ -197,19 +240,6 @@ def _batch_statement(writes: tuple[Table, ...], confirms: tuple[Table, ...], poo
     # writes past the end of a record that has none.
     setting = f"set_config('lock_timeout', '{_LOCK_TIMEOUT}', true)" if pooled else "1"
     return f"WITH {', '.join(f'part_{n} AS ({part})' for n, part in enumerate(parts))} SELECT {setting}"
-
-
-def unusable(error: Exception) -> Unavailable:
-    # The URL's parser quotes the piece that it cannot read, which is often part of a password.
-    if not isinstance(error, FAILURES):
-        return Unavailable(
-            "The database's URL must read postgresql://USER[:PASSWORD]@HOST[:PORT]/DATABASE[?NAME=VALUE]."
-            " Percent-encode any / ? # @ in the password."
-        )
-    message = f"PostgreSQL cannot be used: {str(error) or 'it did not answer'}."
-    if "unsupported startup parameter" in message:
-        message += " Behind pgbouncer, set storage.transaction_pooling."
-    return Unavailable(message)
 
 
 def _failed(error: Exception) -> Unavailable:
