@@ -93,8 +93,8 @@ from waypost_broker.jwts.service import TokenService
 from waypost_broker.jwts.verifier import Verifier
 from waypost_broker.kafka.loading import connected_to_kafka
 from waypost_broker.logs import configure_logging, log
+from waypost_broker.net.loading import LazyHttpClient
 from waypost_broker.outbound.a2a.callbacks import Callbacks
-from waypost_broker.outbound.loading import LazyHttpClient
 from waypost_broker.outbound.mcp.upstreams import McpUpstreams
 from waypost_broker.outbound.remote_agents import RemoteAgents
 from waypost_broker.schemas.registry import SchemaRegistry

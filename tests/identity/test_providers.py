@@ -24,7 +24,7 @@ from waypost.errors import InvalidRequest, Unavailable
 from waypost_broker import config
 from waypost_broker.background import Background
 from waypost_broker.jwts.key_sets import KeySet
-from waypost_broker.outbound.loading import LazyHttpClient
+from waypost_broker.net.loading import LazyHttpClient
 from waypost_broker.settings import load_config
 
 GROUPS = {

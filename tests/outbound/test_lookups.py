@@ -9,8 +9,8 @@ import pytest
 
 import waypost
 from tests.tasks.support import PATIENCE_SECONDS, until
-from waypost_broker.outbound.addresses import GrpcAddress, resolve
-from waypost_broker.outbound.http import HttpClient, NoReply
+from waypost_broker.net.addresses import GrpcAddress, resolve
+from waypost_broker.net.http import HttpClient, NoReply
 
 KNOWN = {"quick.invalid": ["127.0.0.1"], "mixed.invalid": ["127.0.0.1", "127.0.0.2"]}
 

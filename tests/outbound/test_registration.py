@@ -16,7 +16,7 @@ from tests.outbound.support import attach, card, error, one_store
 from tests.tasks.endpoint import Endpoint, reply
 from tests.tasks.support import Stage, unique
 from waypost import errors
-from waypost_broker.outbound.addresses import PrivateAddress, grpc_address, resolve
+from waypost_broker.net.addresses import PrivateAddress, grpc_address, resolve
 
 OLD_CARD = {
     "name": "aftersale-quality-agent",

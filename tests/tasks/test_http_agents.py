@@ -11,8 +11,8 @@ from tests.tasks.endpoint import HANG, Endpoint, reply
 from tests.tasks.support import Stage, states, unique, until
 from waypost import errors
 from waypost.signing import verify_http
-from waypost_broker.outbound.addresses import check_url, is_public
-from waypost_broker.outbound.http import HttpClient, NoReply
+from waypost_broker.net.addresses import check_url, is_public
+from waypost_broker.net.http import HttpClient, NoReply
 
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 

@@ -1,7 +1,5 @@
 """Each agent's A2A card, which names the broker as the place to call it."""
 
-import asyncio
-import importlib
 import re
 import socket
 from email.utils import formatdate
@@ -19,6 +17,7 @@ from waypost_broker.agents.registry import find_agent
 from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Config, Server
 from waypost_broker.gate.call import BROKER, DEFAULT_TENANT
+from waypost_broker.lazy import load
 from waypost_broker.schemas.registry import SchemaRegistry
 from waypost_broker.store.rows import AgentRow
 from waypost_broker.store.store import Store
@@ -81,7 +80,7 @@ class Cards:
     async def key_set(self) -> dict[str, Any]:
         """Every node's key."""
         rows = await keys.live_keys(self._store, DEFAULT_TENANT, BROKER)
-        jose = await _jose()
+        jose = await load("jwts.jose")
         return {"keys": [jose.public_jwk(row.public_key) for row in rows]}
 
     def last_modified(self, agent: AgentRow) -> str:
@@ -89,7 +88,7 @@ class Cards:
         return formatdate(max(agent.updated_at, self._started_at) / clock.SECOND, usegmt=True)
 
     async def _signatures(self, *cards: dict[str, Any]) -> list[dict[str, str]]:
-        jose = await _jose()
+        jose = await load("a2a.jose")
         return [jose.sign(card, self._key, self.addresses.url + KEYS_PATH) for card in cards]
 
     def _card(self, agent: AgentRow, schemas: dict[str, str]) -> a2a.AgentCard:
@@ -174,8 +173,3 @@ def _with_legacy_fields(card: dict[str, Any], schemes: dict[str, security.Scheme
         "securitySchemes": {name: scheme.both for name, scheme in schemes.items()},
         **({"security": required} if "securityRequirements" in card else {}),
     }
-
-
-async def _jose() -> Any:
-    # Slow to import, and many brokers are never asked for a card.
-    return await asyncio.to_thread(importlib.import_module, "waypost_broker.a2a.jose")

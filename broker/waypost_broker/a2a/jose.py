@@ -3,20 +3,10 @@
 from typing import Any
 
 import rfc8785
-from joserfc import jwk, jws
+from joserfc import jws
 
-from waypost.keys import PrivateKey, PublicKey, load_public_key
-
-_KINDS: dict[str, tuple[str, Any]] = {
-    "ecdsa-p256-sha256": ("ES256", jwk.ECKey),
-    "ed25519": ("Ed25519", jwk.OKPKey),
-    "rsa-v1_5-sha256": ("RS256", jwk.RSAKey),
-}
-
-
-def key_kind(key: PublicKey) -> tuple[str, Any]:
-    """Its JOSE algorithm, and the library's class for it."""
-    return _KINDS[key.algorithm]
+from waypost.keys import PrivateKey
+from waypost_broker.jwts.jose import key_kind
 
 
 def sign(card: dict[str, Any], key: PrivateKey, keys_url: str) -> dict[str, str]:
@@ -27,9 +17,3 @@ def sign(card: dict[str, Any], key: PrivateKey, keys_url: str) -> dict[str, str]
         "."
     )
     return {"protected": protected, "signature": signature}
-
-
-def public_jwk(pem: str) -> dict[str, Any]:
-    key = load_public_key(pem)
-    algorithm, key_type = key_kind(key)
-    return {**key_type.import_key(pem).as_dict(), "kid": key.key_id, "alg": algorithm, "use": "sig"}

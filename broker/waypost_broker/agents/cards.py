@@ -9,8 +9,9 @@ from waypost.v1.agents_pb2 import RegisterAgentRequest
 from waypost_broker import checks
 from waypost_broker.config import Config
 from waypost_broker.gate.call import Call
-from waypost_broker.outbound.addresses import check_url
-from waypost_broker.outbound.loading import LazyHttpClient, load
+from waypost_broker.lazy import load
+from waypost_broker.net.addresses import check_url
+from waypost_broker.net.loading import LazyHttpClient
 from waypost_broker.store.rows import AgentRow
 from waypost_broker.tenants.rules import may_name_private_address, on_behalf_of
 
@@ -74,10 +75,10 @@ class CardReader:
             check_url(checks.text(url, "card_url", 2000), "card_url", private)
             headers = {"Authorization": f"Bearer {token}"} if token else {}
             headers |= on_behalf_of(call.caller.tenant)
-            source = await (await load("a2a.card_fetch")).fetch_card(
+            source = await (await load("outbound.a2a.card_fetch")).fetch_card(
                 await self._http.get(), url, headers, private
             )
-        card: Card = (await load("a2a.cards")).read_card(call, source, self._config.limits, private)
+        card: Card = (await load("outbound.a2a.cards")).read_card(call, source, self._config.limits, private)
         card.columns["card_url"] = url
         return card
 

@@ -14,7 +14,7 @@ from waypost_broker.config import Config
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call, Caller
 from waypost_broker.gate.terms import check_usable
-from waypost_broker.outbound.addresses import check_url, origin
+from waypost_broker.net.addresses import check_url, origin
 from waypost_broker.outbound.target import DEFAULT_TIMEOUT_SECONDS
 from waypost_broker.schemas.registry import SchemaRegistry
 from waypost_broker.schemas.service import compare

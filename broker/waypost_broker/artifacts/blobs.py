@@ -8,7 +8,6 @@ new name, which a slow removal of the old one cannot touch.
 import asyncio
 import contextlib
 import errno
-import importlib
 import secrets
 from collections.abc import AsyncGenerator, Iterator
 from hashlib import sha256
@@ -24,6 +23,7 @@ from waypost_broker.artifacts.disk import Disk
 from waypost_broker.artifacts.spool import Content, Spool
 from waypost_broker.config import Artifacts
 from waypost_broker.extras import importing_extra
+from waypost_broker.lazy import load
 from waypost_broker.logs import log
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import ArtifactRow, ArtifactStoreRow, BlobRow
@@ -148,7 +148,7 @@ async def open_backend(settings: Artifacts, data_dir: Path) -> tuple[Backend, Sp
     if not settings.s3:
         return Disk(root, spool), spool
     with importing_extra("s3", "artifacts.s3"):
-        module = await asyncio.to_thread(importlib.import_module, "waypost_broker.artifacts.s3")
+        module = await load("artifacts.s3")
     with reaching_store():
         return module.S3(settings.s3), spool
 

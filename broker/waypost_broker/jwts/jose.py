@@ -9,8 +9,7 @@ from joserfc import jwk, jws
 from joserfc.errors import JoseError, SecurityWarning
 from joserfc.util import urlsafe_b64encode
 
-from waypost.keys import PrivateKey
-from waypost_broker.a2a.jose import key_kind, public_jwk
+from waypost.keys import PrivateKey, PublicKey, load_public_key
 
 Key = jwk.RSAKey | jwk.ECKey | jwk.OKPKey
 
@@ -19,6 +18,11 @@ ALGORITHMS = (
     *("ES256", "ES384", "ES512", "EdDSA", "Ed25519"),
 )
 _KEY_TYPES: dict[str, Any] = {"RSA": jwk.RSAKey, "EC": jwk.ECKey, "OKP": jwk.OKPKey}
+_KINDS: dict[str, tuple[str, Any]] = {
+    "ecdsa-p256-sha256": ("ES256", jwk.ECKey),
+    "ed25519": ("Ed25519", jwk.OKPKey),
+    "rsa-v1_5-sha256": ("RS256", jwk.RSAKey),
+}
 _RSA_BITS = range(2048, 8193)
 _UNREADABLE = (JoseError, ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
@@ -27,6 +31,17 @@ _REGISTRY = jws.JWSRegistry(algorithms=ALGORITHMS, strict_check_header=False)
 _REGISTRY.max_header_length, _REGISTRY.max_signature_length = 2**14, 2**11
 # Providers still use the name EdDSA, and a weak key is left out below.
 warnings.filterwarnings("ignore", category=SecurityWarning)
+
+
+def key_kind(key: PublicKey) -> tuple[str, Any]:
+    """Its JOSE algorithm, and the library's class for it."""
+    return _KINDS[key.algorithm]
+
+
+def public_jwk(pem: str) -> dict[str, Any]:
+    key = load_public_key(pem)
+    algorithm, key_type = key_kind(key)
+    return {**key_type.import_key(pem).as_dict(), "kid": key.key_id, "alg": algorithm, "use": "sig"}
 
 
 @dataclass(slots=True)

@@ -13,9 +13,10 @@ from waypost_broker import checks, metrics
 from waypost_broker.background import Background
 from waypost_broker.config import Identity, Provider
 from waypost_broker.jwts.loading import load_jose
+from waypost_broker.lazy import load
 from waypost_broker.logs import log
 from waypost_broker.loopback import is_loopback
-from waypost_broker.outbound.loading import LazyHttpClient, load
+from waypost_broker.net.loading import LazyHttpClient
 
 if TYPE_CHECKING:
     from waypost_broker.jwts.jose import Key
@@ -117,7 +118,7 @@ class KeySet:
         return await asyncio.to_thread(lambda: [key for key in map(jose.provider_key, listed.keys) if key])
 
     async def _get(self, url: str, shape: type) -> Any:
-        client, http = await self._http.get(), await load("http")
+        client, http = await self._http.get(), await load("net.http")
         try:
             status, body = await client.send(
                 "GET",

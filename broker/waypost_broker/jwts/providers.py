@@ -17,7 +17,7 @@ from waypost_broker.config import Config, Identity, Provider
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import AGENT, Caller, Term
 from waypost_broker.jwts.key_sets import KeySet, is_protected
-from waypost_broker.outbound.loading import LazyHttpClient
+from waypost_broker.net.loading import LazyHttpClient
 
 if TYPE_CHECKING:
     from waypost_broker.jwts.jose import Jwt

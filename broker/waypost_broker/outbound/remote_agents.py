@@ -8,9 +8,10 @@ from waypost_broker.artifacts.inlining import Inliner
 from waypost_broker.background import Background
 from waypost_broker.config import Config
 from waypost_broker.jwts.issuer import Issuer
+from waypost_broker.lazy import load
+from waypost_broker.net.loading import LazyHttpClient
 from waypost_broker.outbound.a2a.callbacks import Callbacks
 from waypost_broker.outbound.attempt import Attempt, patiently
-from waypost_broker.outbound.loading import LazyHttpClient, load
 from waypost_broker.outbound.stand_in import Driver, StandIn
 from waypost_broker.outbound.target import Target
 from waypost_broker.secrets.keyring import Keyring
@@ -78,7 +79,7 @@ class RemoteAgents:
 
     async def _driver(self, agent: AgentRow) -> Driver:
         name = "a2a.driver" if agent.card else "http_agents"
-        client, module = await self._http.get(), await load(name)
+        client, module = await self._http.get(), await load(f"outbound.{name}")
         if name not in self._drivers:
             self._drivers[name] = (
                 module.A2aDriver(client, self._store, self._callbacks, self._background)

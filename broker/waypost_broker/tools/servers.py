@@ -11,7 +11,7 @@ from waypost_broker import checks, clock, payloads, protojson
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call
 from waypost_broker.gate.freezes import Freezes
-from waypost_broker.outbound.addresses import check_url, origin
+from waypost_broker.net.addresses import check_url, origin
 from waypost_broker.secrets.store import Secrets
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import Event, ToolServerRow

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from waypost.errors import InvalidRequest
 from waypost_broker import checks
 from waypost_broker.config import Webhooks
-from waypost_broker.outbound.addresses import check_url, is_public
+from waypost_broker.net.addresses import check_url, is_public
 
 ALLOWLIST_KEY = "webhooks.allowed_private_hosts"
 

@@ -1,14 +1,12 @@
 """The bodies that a task's event becomes, in each of the formats."""
 
-import asyncio
-import importlib
-
 from waypost.v1 import tasks_pb2
 from waypost.v1 import webhooks_pb2 as pb
 from waypost_broker import payloads, protojson
 from waypost_broker.approvals import entries
 from waypost_broker.artifacts.inlining import Inliner
 from waypost_broker.gate.call import ADMIN, BROKER, Call, Caller, arrive
+from waypost_broker.lazy import load
 from waypost_broker.store.rows import ApprovalRow, Event, TaskRow, WebhookRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import views
@@ -31,7 +29,6 @@ class Formats:
         self._store = store
         self._reads = reads
         self._inliner = inliner
-        self._loaded: set[str] = set()
 
     async def bodies(self, webhook: WebhookRow, event: Event) -> list[bytes]:
         """One for each post. An event that A2A has no word for makes none."""
@@ -47,7 +44,8 @@ class Formats:
         return [protojson.encode(views.task_event(event))]
 
     async def _updates(self, webhook: WebhookRow, event: Event) -> list[bytes]:
-        await self._load("tasks", "json_form")
+        await load("a2a.tasks")
+        await load("a2a.json_form")
         from waypost_broker.a2a import json_form
         from waypost_broker.a2a.tasks import TaskWriter
 
@@ -58,7 +56,8 @@ class Formats:
         return [payloads.encode(json_form.plain(update)) for update in updates]
 
     async def _whole_task(self, webhook: WebhookRow, event: Event) -> bytes:
-        await self._load("tasks", "legacy")
+        await load("a2a.tasks")
+        await load("a2a.legacy")
         from a2a.types.a2a_pb2 import Task
 
         from waypost_broker.a2a.legacy import plain_task
@@ -71,10 +70,3 @@ class Formats:
         await self._inliner.fill(whole, creator(webhook), webhook.task_id)
         TaskWriter(packed=True, extended=False).task(whole, task)
         return payloads.encode(plain_task(task))
-
-    async def _load(self, *modules: str) -> None:
-        """A2A's modules are slow to import, and many brokers never need them."""
-        for module in modules:
-            if module not in self._loaded:
-                await asyncio.to_thread(importlib.import_module, f"waypost_broker.a2a.{module}")
-                self._loaded.add(module)

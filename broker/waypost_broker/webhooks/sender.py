@@ -1,7 +1,5 @@
 """Makes one post to a webhook, and says what became of it."""
 
-import asyncio
-import importlib
 import ssl
 from socket import gaierror
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,7 +9,8 @@ from waypost.errors import MasterKeyUnavailable
 from waypost.keys import PrivateKey
 from waypost_broker.config import Approvals, Webhooks
 from waypost_broker.gate.call import DEFAULT_TENANT
-from waypost_broker.outbound.addresses import PrivateAddress
+from waypost_broker.lazy import load
+from waypost_broker.net.addresses import PrivateAddress
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.rows import WebhookRow
 from waypost_broker.tenants.rules import on_behalf_of
@@ -21,7 +20,7 @@ from waypost_broker.webhooks.destinations import ALLOWLIST_KEY, Destinations
 from waypost_broker.webhooks.formats import content_type
 
 if TYPE_CHECKING:
-    from waypost_broker.outbound.http import HttpClient
+    from waypost_broker.net.http import HttpClient
 
 
 class Failure(NamedTuple):
@@ -52,7 +51,7 @@ class Sender:
         except MasterKeyUnavailable as error:
             return Failure(error.message)
         client = await self._load_client()
-        from waypost_broker.outbound.http import NoReply
+        from waypost_broker.net.http import NoReply
 
         try:
             status = await client.status(
@@ -81,8 +80,7 @@ class Sender:
 
     async def _load_client(self) -> "HttpClient":
         if self._client is None:
-            # Slow to import, and many brokers have no webhook.
-            module = await asyncio.to_thread(importlib.import_module, "waypost_broker.outbound.http")
+            module = await load("net.http")
             self._client = self._client or module.HttpClient(self._key, self._destinations.may_connect)
         return self._client
 

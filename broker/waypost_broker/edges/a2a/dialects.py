@@ -1,8 +1,8 @@
 """What each binding and version calls the operations."""
 
-import asyncio
-import importlib
 from typing import Any
+
+from waypost_broker.lazy import load
 
 LEGACY_SERVICE = "a2a.v1.A2AService"
 
@@ -33,11 +33,7 @@ _LEGACY_NAMES = [
 LEGACY_GRPC_METHODS = {operation: grpc for operation, grpc, _ in _LEGACY_NAMES}
 LEGACY_JSON_RPC_OPERATIONS = {json_rpc: operation for operation, _, json_rpc in _LEGACY_NAMES}
 
-_legacy: Any = None
-
 
 async def load_legacy() -> Any:
     """The module `legacy`, which takes about a second to import."""
-    global _legacy
-    _legacy = _legacy or await asyncio.to_thread(importlib.import_module, "waypost_broker.edges.a2a.legacy")
-    return _legacy
+    return await load("edges.a2a.legacy")

@@ -20,8 +20,8 @@ from waypost_broker.edges.rest.replies import JSON, refusal_headers
 from waypost_broker.gate.call import Caller, HttpRequest, arrive
 from waypost_broker.gate.gate import Gate
 from waypost_broker.gate.tethers import Tethers
+from waypost_broker.lazy import load
 from waypost_broker.loopback import is_loopback
-from waypost_broker.outbound.loading import load
 
 if TYPE_CHECKING:
     from waypost_broker.edges.mcp.server import McpServer
@@ -58,7 +58,7 @@ class McpEndpoint:
                 HttpRequest(request.method, url, headers, body, acted_on)
             )
             await self._check_caller(proof.caller)
-            module = await load(".edges.mcp.server")
+            module = await load("edges.mcp.server")
             server = self._server = self._server or module.McpServer(self._config)
             # The stream of a POST follows a task, and that watch has a tether of its own.
             if request.method == "GET":

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from waypost_broker import checks
 from waypost_broker.agents.cards import MAX_CARD_BYTES
-from waypost_broker.outbound.http import HttpClient, NoReply
+from waypost_broker.net.http import HttpClient, NoReply
 
 _SECONDS = 5
 _WELL_KNOWN = ("/.well-known/agent-card.json", "/.well-known/agent.json")

@@ -13,8 +13,8 @@ from waypost_broker import checks, payloads
 from waypost_broker.agents.cards import MAX_CARD_BYTES, NO_TOKEN_WARNING, Card
 from waypost_broker.config import Limits
 from waypost_broker.gate.call import Call
+from waypost_broker.net.addresses import check_url, grpc_address
 from waypost_broker.outbound.a2a import interfaces
-from waypost_broker.outbound.addresses import check_url, grpc_address
 
 # A card's extensions hold protobuf Values, which nest only so deep.
 _MAX_DEPTH = 24

@@ -9,13 +9,13 @@ from a2a.types import a2a_pb2 as a2a
 
 from waypost._tracing import headers_of
 from waypost.errors import TooLarge
+from waypost_broker.lazy import load
+from waypost_broker.net.http import HttpClient
 from waypost_broker.outbound.a2a import dialects, interfaces
 from waypost_broker.outbound.a2a.binding import STREAMING, Binding, Operation, garbage
 from waypost_broker.outbound.a2a.http_binding import HttpBinding
 from waypost_broker.outbound.a2a.share import Share
 from waypost_broker.outbound.attempt import Attempt
-from waypost_broker.outbound.http import HttpClient
-from waypost_broker.outbound.loading import load
 from waypost_broker.outbound.target import Target
 
 
@@ -100,7 +100,7 @@ async def connect(
         is_legacy = target.agent.protocol_version == interfaces.LEGACY
         headers["X-A2A-Extensions" if is_legacy else "A2A-Extensions"] = ",".join(extensions)
     if target.agent.binding == interfaces.GRPC:
-        binding = (await load("a2a.grpc_binding")).GrpcBinding(target)
+        binding = (await load("outbound.a2a.grpc_binding")).GrpcBinding(target)
     else:
         binding = HttpBinding(client, target, await _dialect(target), share)
     return Connection(target, card, binding, headers, attempt)
@@ -110,6 +110,6 @@ async def _dialect(target: Target) -> dialects.Dialect:
     is_rest = target.agent.binding == interfaces.REST
     if target.agent.protocol_version == interfaces.CURRENT:
         return dialects.Rest() if is_rest else dialects.JsonRpc()
-    legacy = await load("a2a.legacy_dialects")
+    legacy = await load("outbound.a2a.legacy_dialects")
     dialect: dialects.Dialect = legacy.LegacyRest() if is_rest else legacy.LegacyJsonRpc()
     return dialect

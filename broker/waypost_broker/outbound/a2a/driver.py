@@ -9,7 +9,9 @@ from a2a.types import a2a_pb2 as a2a
 
 from waypost.errors import WaypostError
 from waypost_broker.background import Background
+from waypost_broker.lazy import load
 from waypost_broker.logs import log
+from waypost_broker.net.http import HttpClient
 from waypost_broker.outbound.a2a import requests
 from waypost_broker.outbound.a2a.callbacks import Callbacks
 from waypost_broker.outbound.a2a.connection import Connection, connect
@@ -18,9 +20,7 @@ from waypost_broker.outbound.a2a.place import store_ended, stored_place
 from waypost_broker.outbound.a2a.relay import Relay
 from waypost_broker.outbound.a2a.share import Share
 from waypost_broker.outbound.attempt import Attempt
-from waypost_broker.outbound.http import HttpClient
 from waypost_broker.outbound.http_agents import HttpDriver
-from waypost_broker.outbound.loading import load
 from waypost_broker.outbound.target import CallFailed, Target
 from waypost_broker.store.store import Store
 
@@ -43,7 +43,7 @@ class A2aDriver:
 
     async def is_alive(self, target: Target, seconds: float) -> bool:
         if target.agent.binding == GRPC:
-            return bool(await (await load("a2a.grpc_binding")).accepts_connections(target, seconds))
+            return bool(await (await load("outbound.a2a.grpc_binding")).accepts_connections(target, seconds))
         return await HttpDriver(self._client).is_alive(target, seconds)
 
     async def work(self, attempt: Attempt) -> None:

@@ -9,7 +9,7 @@ from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
 
 from waypost._version import __version__
-from waypost_broker.outbound.addresses import origin
+from waypost_broker.net.addresses import origin
 from waypost_broker.outbound.mcp.channel import SESSION_HEADER, Channel, Inbox, as_a_courtesy, is_about
 from waypost_broker.outbound.mcp.failures import Delivery, Dropped, NoAnswer, RpcError
 from waypost_broker.outbound.mcp.wire import EVENT_STREAM, decode

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from waypost.errors import OutcomeUnknown, ToolFailed, ToolUnavailable
 from waypost_broker.config import Config
-from waypost_broker.outbound.loading import load
+from waypost_broker.lazy import load
 from waypost_broker.outbound.mcp import scrubbing
 from waypost_broker.outbound.mcp.breaker import Breaker
 from waypost_broker.outbound.mcp.failures import Delivery, NoAnswer, RpcError
@@ -23,7 +23,7 @@ class McpUpstreams:
         """Each with the URL that it judges."""
 
     async def request(self, link: Link, method: str, params: Json, notify: Notify | None = None) -> Json:
-        module = await load("mcp.client")
+        module = await load("outbound.mcp.client")
         client = self._client = self._client or module.McpClient(self._config)
         breaker, delivery = self._breaker(link), Delivery(link.clearance)
         # An answer to a server's question continues a request that it has already taken.

@@ -16,10 +16,10 @@ import msgspec
 from mcp.shared.inbound import encode_header_value
 
 from waypost._version import __version__
+from waypost_broker.net.addresses import PrivateAddress, is_public
+from waypost_broker.net.connector import connector
+from waypost_broker.net.http import read_body
 from waypost_broker.outbound.a2a.sse import EventReader, EventTooLarge
-from waypost_broker.outbound.addresses import PrivateAddress, is_public
-from waypost_broker.outbound.connector import connector
-from waypost_broker.outbound.http import read_body
 from waypost_broker.outbound.mcp.failures import Delivery, Dropped, NoAnswer, Refused, RpcError, Unusable
 from waypost_broker.outbound.mcp.scrubbing import without_credential
 from waypost_broker.tools.upstream import Json, Link

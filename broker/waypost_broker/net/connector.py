@@ -7,7 +7,7 @@ from typing import Any
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 
-from waypost_broker.outbound.addresses import Guard, PrivateAddress, usable_addresses
+from waypost_broker.net.addresses import Guard, PrivateAddress, usable_addresses
 
 
 def connector(guard: Guard | None, idle_seconds: float = 15) -> aiohttp.TCPConnector:

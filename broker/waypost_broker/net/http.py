@@ -12,8 +12,8 @@ from yarl import URL
 from waypost._http_signature import as_sent
 from waypost.keys import PrivateKey
 from waypost.signing import sign_http
-from waypost_broker.outbound.addresses import Guard, is_public
-from waypost_broker.outbound.connector import connector
+from waypost_broker.net.addresses import Guard, is_public
+from waypost_broker.net.connector import connector
 
 # Reading a short reply to its end lets the next call use the same connection.
 _SKIPPED_BYTES = 4096

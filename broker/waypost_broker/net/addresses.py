@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from waypost.errors import PermissionDenied
 from waypost_broker import checks
-from waypost_broker.outbound.lookups import look_up
+from waypost_broker.net.lookups import look_up
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
