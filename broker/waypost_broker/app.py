@@ -80,6 +80,7 @@ from waypost_broker.flows.runs import RunService
 from waypost_broker.flows.simulation import Simulator
 from waypost_broker.flows.steering import Steering
 from waypost_broker.flows.versions import Versions
+from waypost_broker.gate.admission import Admission
 from waypost_broker.gate.freezes import Freezes
 from waypost_broker.gate.gate import Gate
 from waypost_broker.gate.identity import Authenticator
@@ -121,7 +122,6 @@ from waypost_broker.tasks.reports import TaskReports
 from waypost_broker.tasks.submission import TaskSubmission
 from waypost_broker.tasks.upkeep import TaskUpkeep
 from waypost_broker.tasks.waits import Waits
-from waypost_broker.tenants.admission import Admission
 from waypost_broker.tenants.quotas import Quotas
 from waypost_broker.tenants.service import TenantService
 from waypost_broker.tenants.space import Space
@@ -318,9 +318,18 @@ async def serving(
             CaseExport(store, notary),
         ]
         certified = Certificates(store, config.server.tls).credential
-        authenticator = Authenticator(store, config, issuer, Verifier(store, providers), certified)
+        authenticator = Authenticator(
+            store, config, lambda: issuer.url, Verifier(store, providers).caller, certified
+        )
         gate = tracing.new_gate(
-            store, config, authenticator, Admission(shared_count), intents, freezes, keyring, services
+            store,
+            config,
+            authenticator,
+            Admission(shared_count),
+            intents,
+            freezes,
+            keyring.fingerprint_key,
+            services,
         )
         new_crew = functools.partial(Crew, store, dispatcher, presence, issuer)
         new_session = functools.partial(Session, gate, tethers, new_crew, config)

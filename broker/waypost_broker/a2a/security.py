@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from waypost_broker.config import Config
-from waypost_broker.jwts.issuer import SERVER_METADATA_PATH, TOKEN_PATH
+from waypost_broker.gate.paths import SERVER_METADATA_PATH, TOKEN_PATH
 from waypost_broker.jwts.key_sets import discovery_url
 
 

@@ -9,11 +9,11 @@ from waypost.v1.agents_pb2 import RegisterAgentRequest
 from waypost_broker import checks
 from waypost_broker.config import Config
 from waypost_broker.gate.call import Call
+from waypost_broker.gate.tenancy import may_name_private_address, on_behalf_of
 from waypost_broker.lazy import load
 from waypost_broker.net.addresses import check_url
 from waypost_broker.net.loading import LazyHttpClient
 from waypost_broker.store.rows import AgentRow
-from waypost_broker.tenants.rules import may_name_private_address, on_behalf_of
 
 MAX_CARD_BYTES = 2**18
 NO_TOKEN_WARNING = "The card asks for a credential, and the agent has no `endpoint_token`."

@@ -13,6 +13,7 @@ from waypost_broker.agents import cards, keys, media, skills
 from waypost_broker.config import Config
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call, Caller
+from waypost_broker.gate.tenancy import may_name_private_address
 from waypost_broker.gate.terms import check_usable
 from waypost_broker.net.addresses import check_url, origin
 from waypost_broker.outbound.target import DEFAULT_TIMEOUT_SECONDS
@@ -23,7 +24,6 @@ from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import AgentRow, CredentialRow, Event, TaskRow
 from waypost_broker.store.store import Store
-from waypost_broker.tenants.rules import may_name_private_address
 
 _OWN_FIELDS = (
     "description",

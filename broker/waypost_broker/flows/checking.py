@@ -20,12 +20,12 @@ from waypost_broker.flows.problems import Place, Problems
 from waypost_broker.flows.reach import check_reads
 from waypost_broker.flows.reading import read_definition
 from waypost_broker.gate.call import AGENT, Caller
+from waypost_broker.gate.tenancy import webhook_settings
 from waypost_broker.schemas.registry import Schema, SchemaRegistry
 from waypost_broker.schemas.service import compare
 from waypost_broker.schemas.wording import shown, suggestion
 from waypost_broker.store.rows import AgentRow
 from waypost_broker.store.store import Store
-from waypost_broker.tenants.rules import webhook_settings
 from waypost_broker.tools.catalogue import Catalogue
 from waypost_broker.webhooks.changes import notice_webhook
 

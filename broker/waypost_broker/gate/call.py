@@ -15,7 +15,7 @@ from waypost_broker.config import Intent
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import Nonce, Receipt
 from waypost_broker.store.store import Store
-from waypost_broker.tracing.context import Place
+from waypost_broker.trace_context import Place
 
 DEFAULT_TENANT = "default"
 BROKER = "system:broker"

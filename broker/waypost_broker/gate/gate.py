@@ -20,19 +20,18 @@ from waypost.errors import (
 from waypost_broker import checks, metrics
 from waypost_broker.api import METHODS, Method
 from waypost_broker.config import Config
+from waypost_broker.gate.admission import Admission
 from waypost_broker.gate.call import DEFAULT_TENANT, Arrival, Call, Caller, Proof, Repeated
 from waypost_broker.gate.freezes import Freezes
 from waypost_broker.gate.identity import Authenticator, replayed
 from waypost_broker.gate.intents import Intents
+from waypost_broker.gate.tenancy import find_tenant, suspended
 from waypost_broker.gate.turnstile import Turnstile
 from waypost_broker.logs import log
 from waypost_broker.secret_fields import holds_secret
-from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import Nonce, Receipt, TenantRow
 from waypost_broker.store.store import Store
-from waypost_broker.tenants.admission import Admission
-from waypost_broker.tenants.rules import find_tenant, suspended
 
 _MAX_KEY_LENGTH = 255
 _requests = metrics.REQUESTS.counts
@@ -52,7 +51,7 @@ class Gate:
         admission: Admission,
         intents: Intents,
         freezes: Freezes,
-        keyring: Keyring,
+        fingerprint_key: Callable[[], Awaitable[bytes]],
         services: Iterable[object],
     ) -> None:
         self.authenticator = authenticator
@@ -61,7 +60,7 @@ class Gate:
         self._store = store
         self._intents = intents
         self._freezes = freezes
-        self._keyring = keyring
+        self._fingerprint_key = fingerprint_key
         self._admission = admission
         self._receipt_seconds = config.limits.idempotency_seconds
         self._handlers: dict[Method, Callable[..., Awaitable[Any]]] = {}
@@ -179,7 +178,7 @@ class Gate:
         try:
             hash_key = b""
             if method.secret_fields and holds_secret(request, method.secret_fields):
-                hash_key = await self._keyring.fingerprint_key()
+                hash_key = await self._fingerprint_key()
             self._take_keys(call, method, request, hash_key)
             response = await self._serve(call, method, request)
             if not call.committed and (call.keys or call.nonce):

@@ -15,9 +15,8 @@ from waypost_broker import checks, clock
 from waypost_broker.config import Config
 from waypost_broker.gate.call import ADMIN, AGENT, DEFAULT_TENANT, Caller, HttpRequest, Proof
 from waypost_broker.gate.nonces import SeenNonces
+from waypost_broker.gate.paths import MCP_PATH, RESOURCE_METADATA_PATH
 from waypost_broker.gate.terms import check_usable
-from waypost_broker.jwts.issuer import MCP_PATH, RESOURCE_METADATA_PATH, Issuer
-from waypost_broker.jwts.verifier import Verifier
 from waypost_broker.store.rows import CredentialRow, UserRow
 from waypost_broker.store.store import Store
 
@@ -55,13 +54,13 @@ class Authenticator:
         self,
         store: Store,
         config: Config,
-        issuer: Issuer,
-        jwts: Verifier,
+        own_url: Callable[[], str],
+        jwt_caller: Callable[[str, str], Awaitable[Caller | None]],
         certified: Callable[[str], Awaitable[CredentialRow]],
     ) -> None:
         self._store = store
-        self._issuer = issuer
-        self._jwts = jwts
+        self._own_url = own_url
+        self._jwt_caller = jwt_caller
         self._certified = certified
         self._dev = config.server.dev
         self._public_url = config.server.public_url.rstrip("/")
@@ -92,7 +91,7 @@ class Authenticator:
             try:
                 return await self._unsigned(headers, resource, lambda: headers.get(CLIENT_CERTIFICATE, ""))
             except Unauthenticated as refusal:
-                refusal.details["resource_metadata"] = self._issuer.url + RESOURCE_METADATA_PATH + resource
+                refusal.details["resource_metadata"] = self._own_url() + RESOURCE_METADATA_PATH + resource
                 raise
         signature = HttpSignature(request.headers)
         caller, key = await self.signer(signature.key_id)
@@ -123,7 +122,7 @@ class Authenticator:
     async def bearer(self, token: str, resource: str = "") -> Caller:
         """`resource` is the path of the part of the broker that is called, if tokens can be limited to it."""
         await self._store.follower.catch_up()
-        if token.count(".") == 2 and (caller := await self._jwts.caller(token, resource)):
+        if token.count(".") == 2 and (caller := await self._jwt_caller(token, resource)):
             return caller
         if credential := await self._store.cached(CredentialRow, token_id(token)):
             return await self._user(credential) if credential.kind == "user_token" else _caller(credential)

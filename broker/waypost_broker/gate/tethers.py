@@ -8,11 +8,11 @@ from waypost.errors import Unavailable, WaypostError
 from waypost_broker import clock
 from waypost_broker.background import Background
 from waypost_broker.gate.call import Caller
+from waypost_broker.gate.tenancy import suspended
 from waypost_broker.gate.terms import check_term, check_unexpired, check_usable, subjects
 from waypost_broker.store.backend import unreachable
 from waypost_broker.store.rows import CredentialRow, Event
 from waypost_broker.store.store import Store
-from waypost_broker.tenants.rules import suspended
 
 Cut = Callable[[WaypostError], None]
 

@@ -17,10 +17,6 @@ if TYPE_CHECKING:
     from waypost_broker.jwts.jose import Signer
 
 TASK_TOKEN, ACCESS_TOKEN = "waypost-task+jwt", "at+jwt"
-MCP_PATH = "/mcp"
-TOKEN_PATH = "/oauth/token"
-SERVER_METADATA_PATH = "/.well-known/oauth-authorization-server"
-RESOURCE_METADATA_PATH = "/.well-known/oauth-protected-resource"
 
 
 class Holder(NamedTuple):

@@ -11,8 +11,9 @@ from waypost_broker.agents import credentials, keys
 from waypost_broker.agents.registry import find_agent
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import AGENT, Call, Caller
+from waypost_broker.gate.paths import MCP_PATH
 from waypost_broker.gate.terms import check_usable
-from waypost_broker.jwts.issuer import MCP_PATH, Holder, Issuer
+from waypost_broker.jwts.issuer import Holder, Issuer
 from waypost_broker.store.rows import CredentialRow, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import views

@@ -14,7 +14,7 @@ from waypost_broker.config import Kafka
 from waypost_broker.kafka.clients import Headers, Record
 from waypost_broker.store.rows import Event
 from waypost_broker.tasks import views
-from waypost_broker.tracing.context import Place
+from waypost_broker.trace_context import Place
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _JSON = "application/json"

@@ -19,7 +19,7 @@ from waypost_broker.store.rows import Event, ExportRow, Writer
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import machine
 from waypost_broker.tasks.feed import Entry, Positions, Window, merge
-from waypost_broker.tracing.context import Place, span_in
+from waypost_broker.trace_context import Place, span_in
 
 _WINDOW_EVENTS = 500
 _WINDOW_BYTES = 2_000_000

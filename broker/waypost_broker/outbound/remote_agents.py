@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from waypost_broker.artifacts.inlining import Inliner
 from waypost_broker.background import Background
 from waypost_broker.config import Config
+from waypost_broker.gate.tenancy import find_tenant
 from waypost_broker.jwts.issuer import Issuer
 from waypost_broker.lazy import load
 from waypost_broker.net.loading import LazyHttpClient
@@ -21,7 +22,6 @@ from waypost_broker.tasks.dispatcher import Dispatcher
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import Step
 from waypost_broker.tasks.reports import TaskReports
-from waypost_broker.tenants.rules import find_tenant
 
 
 class RemoteAgents:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from waypost.errors import MasterKeyUnavailable
 from waypost_broker.config import Config
+from waypost_broker.gate.tenancy import on_behalf_of
 from waypost_broker.secrets import purposes
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.rows import AgentRow, TenantRow
-from waypost_broker.tenants.rules import on_behalf_of
 
 DEFAULT_TIMEOUT_SECONDS = 60.0
 

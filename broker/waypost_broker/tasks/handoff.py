@@ -10,6 +10,7 @@ from waypost.v1.messages_pb2 import ROLE_USER, Message
 from waypost.v1.session_pb2 import Delivery
 from waypost.v1.tasks_pb2 import TaskEvent
 from waypost_broker import clock, payloads
+from waypost_broker import trace_context as tracing
 from waypost_broker.agents.registry import agent_of
 from waypost_broker.approvals import basis
 from waypost_broker.contexts import rules
@@ -21,7 +22,6 @@ from waypost_broker.store.store import Store
 from waypost_broker.tasks import machine
 from waypost_broker.tasks.machine import Step
 from waypost_broker.tasks.views import is_about_approval
-from waypost_broker.tracing import context as tracing
 
 
 class Input(NamedTuple):

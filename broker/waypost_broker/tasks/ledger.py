@@ -10,13 +10,13 @@ from waypost.errors import Unavailable, WaypostError
 from waypost.v1.tasks_pb2 import TaskEvent
 from waypost_broker import metrics
 from waypost_broker.gate.call import ADMIN, BROKER, DEFAULT_TENANT, Call, Caller
+from waypost_broker.gate.tenancy import OTHERS
 from waypost_broker.store.change import Conflict
 from waypost_broker.store.rows import TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import views
 from waypost_broker.tasks.joint import Joint, Turns
 from waypost_broker.tasks.machine import TERMINAL, TRANSITIONS, Step
-from waypost_broker.tenants.rules import OTHERS
 
 T = TypeVar("T")
 News = Sequence[tuple[str, TaskEvent | None]]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from waypost.errors import InvalidTransition, PermissionDenied, TooLarge
 from waypost_broker import checks
+from waypost_broker import trace_context as tracing
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Caller
 from waypost_broker.store.change import Conflict
@@ -15,7 +16,6 @@ from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import CHILDREN_TO_RECALL, HAS_CHILDREN, TERMINAL, Step, cause
 from waypost_broker.tasks.sweeps import AT_ONCE, Sweep
-from waypost_broker.tracing import context as tracing
 
 MAX_TOKENS = 10**12
 MAX_DEPTH = 16

@@ -10,6 +10,7 @@ from waypost.v1 import tasks_pb2 as pb
 from waypost.v1.approvals_pb2 import ApprovalPolicy
 from waypost.v1.messages_pb2 import ROLE_USER, Message
 from waypost_broker import checks, clock, metrics, payloads
+from waypost_broker import trace_context as tracing
 from waypost_broker.agents import media, skills
 from waypost_broker.agents.callers import admit_caller
 from waypost_broker.agents.registry import find_agent
@@ -33,7 +34,6 @@ from waypost_broker.tasks.intake import Intake, Work
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import Step, new_id
 from waypost_broker.tasks.reads import TaskReads
-from waypost_broker.tracing import context as tracing
 from waypost_broker.webhooks import changes as webhooks
 
 M = TypeVar("M")

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 
 from waypost_broker import clock, metrics
 from waypost_broker.gate.call import DEFAULT_TENANT
+from waypost_broker.gate.tenancy import OTHERS
 from waypost_broker.store.rows import TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import Step, cause
-from waypost_broker.tenants.rules import OTHERS
 
 _TASKS_AT_ONCE = 256
 

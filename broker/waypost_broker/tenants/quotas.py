@@ -3,14 +3,14 @@
 from waypost.errors import PermissionDenied
 from waypost.v1 import tenants_pb2 as pb
 from waypost_broker import checks, clock
+from waypost_broker.gate.admission import exceeded
 from waypost_broker.gate.call import DEFAULT_TENANT, Call
+from waypost_broker.gate.tenancy import find_tenant, present
 from waypost_broker.store.rows import TenantRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
-from waypost_broker.tenants.admission import exceeded
 from waypost_broker.tenants.holdings import Holding, count_held
-from waypost_broker.tenants.rules import find_tenant, present
 from waypost_broker.tenants.service import quotas_of
 from waypost_broker.tenants.spending import Spending, period_at
 

@@ -10,10 +10,10 @@ from waypost.v1.credentials_pb2 import CreateTokenResponse
 from waypost_broker import checks, clock, payloads
 from waypost_broker.agents import credentials, keys
 from waypost_broker.gate.call import DEFAULT_TENANT, Call
+from waypost_broker.gate.tenancy import present
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import Event, TenantRow
 from waypost_broker.store.store import Store
-from waypost_broker.tenants.rules import present
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 _MAX_QUOTA = 10**15

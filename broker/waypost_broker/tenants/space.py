@@ -3,10 +3,10 @@
 import functools
 from collections.abc import Callable
 
+from waypost_broker.gate.admission import exceeded
+from waypost_broker.gate.tenancy import find_tenant
 from waypost_broker.store.store import Store
-from waypost_broker.tenants.admission import exceeded
 from waypost_broker.tenants.holdings import Holding
-from waypost_broker.tenants.rules import find_tenant
 
 _RETRY_SECONDS = 60
 """Only a deletion or an expiry makes room."""

@@ -4,6 +4,7 @@ from waypost.errors import NotFound
 from waypost.v1 import tool_calls_pb2 as pb
 from waypost.v1.errors_pb2 import Error
 from waypost_broker import checks, clock, payloads
+from waypost_broker import trace_context as tracing
 from waypost_broker.config import Config
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call
@@ -20,7 +21,6 @@ from waypost_broker.tools.catalogue import Catalogue, Tool
 from waypost_broker.tools.intake import ToolIntake, ToolWork, admit_arguments
 from waypost_broker.tools.policy import MADE_UP
 from waypost_broker.tools.sender import Options, Sender
-from waypost_broker.tracing import context as tracing
 
 _LONGEST_WAIT_SECONDS = 60
 

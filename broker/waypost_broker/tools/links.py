@@ -8,10 +8,10 @@ from waypost.errors import NotFound, ToolUnavailable
 from waypost.v1.tools_pb2 import CredentialRule
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import DEFAULT_TENANT
+from waypost_broker.gate.tenancy import find_tenant, suspended
 from waypost_broker.secrets.store import Secrets
 from waypost_broker.store.rows import TaskRow, ToolServerRow
 from waypost_broker.store.store import Store
-from waypost_broker.tenants.rules import find_tenant, suspended
 from waypost_broker.tools.catalogue import DEFAULT_SECONDS, Server
 from waypost_broker.tools.upstream import Link
 

@@ -11,12 +11,12 @@ from waypost_broker import checks, clock, payloads, protojson
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call
 from waypost_broker.gate.freezes import Freezes
+from waypost_broker.gate.tenancy import find_tenant
 from waypost_broker.net.addresses import check_url, origin
 from waypost_broker.secrets.store import Secrets
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import Event, ToolServerRow
 from waypost_broker.store.store import Store
-from waypost_broker.tenants.rules import find_tenant
 from waypost_broker.tools import listing, offers
 from waypost_broker.tools.catalogue import Catalogue, Server, read_policies
 from waypost_broker.tools.links import Links

@@ -17,7 +17,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from waypost._version import __version__
 from waypost_broker.config import Tracing
-from waypost_broker.tracing.context import Place
+from waypost_broker.trace_context import Place
 
 _MAX_STATE_LENGTH = 512
 _KNOWN_FLAGS = 0b11

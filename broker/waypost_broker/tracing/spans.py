@@ -8,14 +8,13 @@ from opentelemetry.trace import SpanKind
 
 from waypost.errors import WaypostError
 from waypost.v1.errors_pb2 import Error
-from waypost_broker import clock
+from waypost_broker import clock, trace_context
 from waypost_broker.api import Method
 from waypost_broker.gate.call import Arrival, Proof
 from waypost_broker.gate.gate import Gate
 from waypost_broker.store.rows import TaskRow
 from waypost_broker.tasks.machine import TERMINAL, TOOL, TRANSITIONS, Step
-from waypost_broker.tracing import context
-from waypost_broker.tracing.context import Place
+from waypost_broker.trace_context import Place
 from waypost_broker.tracing.export import Exporter, place_in
 
 
@@ -62,18 +61,18 @@ class TracedGate(Gate):
 def export_ended(exporter: Exporter, step: Step) -> None:
     """For a step that is stored. Only one node's can be, so no span is sent twice."""
     before, task = step.before, step.task
-    if not task.trace or not (parent := context.read(task.trace)).is_sampled:
+    if not task.trace or not (parent := trace_context.read(task.trace)).is_sampled:
         return
-    own, name = context.span_of(task), task.agent_type.removeprefix(TOOL)
+    own, name = trace_context.span_of(task), task.agent_type.removeprefix(TOOL)
     if before.node and not step.holds(before.attempt):
         state, content = next(news for news in step.content if news[0] in TRANSITIONS)
         reason = content.error.reason if content else ""
         exporter.export(
             f"attempt {name}",
             SpanKind.CLIENT,
-            context.span_of(task, before.attempt),
+            trace_context.span_of(task, before.attempt),
             own.span_id,
-            (context.read(before.trace).leased_at, step.now),
+            (trace_context.read(before.trace).leased_at, step.now),
             _facts(task, state, before.attempt, reason),
             bool(reason) and state in ("submitted", "failed") and reason != "RELEASED",
         )

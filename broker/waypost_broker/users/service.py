@@ -15,10 +15,10 @@ from waypost_broker.gate import grants
 from waypost_broker.gate.call import DEFAULT_TENANT, Call
 from waypost_broker.gate.identity import USER_ROLES
 from waypost_broker.gate.rates import RateLimiter, SharedCount
+from waypost_broker.gate.tenancy import find_tenant, suspended
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import CredentialRow, Event, UserRow
 from waypost_broker.store.store import Store
-from waypost_broker.tenants.rules import find_tenant, suspended
 from waypost_broker.users.passwords import Passwords
 
 _SESSION_SECONDS = 12 * 3600

@@ -12,11 +12,11 @@ from waypost.v1 import webhooks_pb2 as pb
 from waypost_broker import checks, payloads
 from waypost_broker.config import Webhooks
 from waypost_broker.gate.call import BROKER, Call
+from waypost_broker.gate.tenancy import webhook_settings
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.rows import Event, TaskRow, WebhookRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.machine import TERMINAL, Step
-from waypost_broker.tenants.rules import webhook_settings
 from waypost_broker.webhooks.credentials import Credentials, opened, seal
 from waypost_broker.webhooks.destinations import Destinations
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from waypost.errors import CredentialRevoked, Unavailable
 from waypost_broker import clock, metrics
 from waypost_broker.config import Webhooks
+from waypost_broker.gate.tenancy import webhook_settings
 from waypost_broker.gate.terms import check_not_withdrawn
 from waypost_broker.hub import read_page
 from waypost_broker.logs import log
@@ -15,7 +16,6 @@ from waypost_broker.store.change import Change
 from waypost_broker.store.rows import Event, WebhookRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import machine
-from waypost_broker.tenants.rules import webhook_settings
 from waypost_broker.webhooks.changes import NOTICE
 from waypost_broker.webhooks.formats import Formats, creator
 from waypost_broker.webhooks.sender import Failure, Sender

@@ -11,6 +11,7 @@ from waypost_broker import clock
 from waypost_broker.artifacts.inlining import Inliner
 from waypost_broker.background import Background
 from waypost_broker.config import Config
+from waypost_broker.gate.tenancy import public_only
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.change import Conflict
 from waypost_broker.store.rows import WebhookRow
@@ -18,7 +19,6 @@ from waypost_broker.store.store import Store
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import Step
 from waypost_broker.tasks.reads import TaskReads
-from waypost_broker.tenants.rules import public_only
 from waypost_broker.webhooks.courier import Courier
 from waypost_broker.webhooks.formats import Formats
 from waypost_broker.webhooks.sender import Sender

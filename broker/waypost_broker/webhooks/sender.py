@@ -9,11 +9,11 @@ from waypost.errors import MasterKeyUnavailable
 from waypost.keys import PrivateKey
 from waypost_broker.config import Approvals, Webhooks
 from waypost_broker.gate.call import DEFAULT_TENANT
+from waypost_broker.gate.tenancy import on_behalf_of
 from waypost_broker.lazy import load
 from waypost_broker.net.addresses import PrivateAddress
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.rows import WebhookRow
-from waypost_broker.tenants.rules import on_behalf_of
 from waypost_broker.webhooks.changes import NOTICE
 from waypost_broker.webhooks.credentials import Credentials, opened
 from waypost_broker.webhooks.destinations import ALLOWLIST_KEY, Destinations

@@ -21,7 +21,7 @@ from waypost_broker.edges.rest import intake
 from waypost_broker.edges.rest.replies import JSON, refusal_headers, refusal_reply
 from waypost_broker.gate.call import ANYONE, arrive
 from waypost_broker.gate.gate import Gate
-from waypost_broker.jwts.issuer import MCP_PATH, RESOURCE_METADATA_PATH, SERVER_METADATA_PATH, TOKEN_PATH
+from waypost_broker.gate.paths import MCP_PATH, RESOURCE_METADATA_PATH, SERVER_METADATA_PATH, TOKEN_PATH
 
 _EDGE = "oauth"
 _CREATE = METHODS["/waypost.v1.CredentialService/CreateAccessToken"]

@@ -7,8 +7,8 @@ from waypost.errors import ToolUnavailable
 from waypost_broker import metrics
 from waypost_broker.config import Tools
 from waypost_broker.gate.call import DEFAULT_TENANT
+from waypost_broker.gate.tenancy import OTHERS
 from waypost_broker.logs import log
-from waypost_broker.tenants.rules import OTHERS
 
 
 class Breaker:

@@ -5,8 +5,8 @@ from waypost_broker import metrics
 from waypost_broker.api import Method
 from waypost_broker.cache import BoundedCache
 from waypost_broker.gate.rates import RateLimiter, SharedCount
+from waypost_broker.gate.tenancy import suspended
 from waypost_broker.store.rows import TenantRow
-from waypost_broker.tenants.rules import suspended
 
 _UNCOUNTED = ("ReportTask", "GetUsage")
 """Work that was let in must be able to end, and a tenant must be able to see why it is refused."""
