@@ -25,7 +25,6 @@ from waypost_broker.agents.credentials import CredentialService
 from waypost_broker.agents.offers import AgentTools
 from waypost_broker.agents.presence import AgentPresence
 from waypost_broker.agents.registry import AgentService
-from waypost_broker.agents.workers import Crew
 from waypost_broker.approvals.holds import Holds
 from waypost_broker.approvals.review import Review
 from waypost_broker.approvals.service import ApprovalService
@@ -48,8 +47,14 @@ from waypost_broker.contexts.reads import ContextReads
 from waypost_broker.contexts.settings import ContextSettings
 from waypost_broker.contexts.writes import ContextWrites
 from waypost_broker.discovery.embeddings import Embeddings
-from waypost_broker.discovery.routing import Router
 from waypost_broker.discovery.search import SkillSearch
+from waypost_broker.dispatch.crew import Crew
+from waypost_broker.dispatch.dispatcher import Dispatcher
+from waypost_broker.dispatch.handoff import Handoff
+from waypost_broker.dispatch.intake import Intake
+from waypost_broker.dispatch.reports import TaskReports
+from waypost_broker.dispatch.routing import Router
+from waypost_broker.dispatch.submission import TaskSubmission
 from waypost_broker.edges.a2a.grpc import grpc_services
 from waypost_broker.edges.a2a.http import http_routes
 from waypost_broker.edges.a2a.service import A2AService
@@ -110,16 +115,11 @@ from waypost_broker.store.sqlite import Sqlite
 from waypost_broker.store.store import Store
 from waypost_broker.store.wakeups import Channel
 from waypost_broker.tasks.activity import ActivityService
-from waypost_broker.tasks.dispatcher import Dispatcher
 from waypost_broker.tasks.feed import TaskFeed
-from waypost_broker.tasks.handoff import Handoff
-from waypost_broker.tasks.intake import Intake
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.lineage import Recalls
 from waypost_broker.tasks.reads import TaskReads
 from waypost_broker.tasks.recent import RecentEvents
-from waypost_broker.tasks.reports import TaskReports
-from waypost_broker.tasks.submission import TaskSubmission
 from waypost_broker.tasks.upkeep import TaskUpkeep
 from waypost_broker.tasks.waits import Waits
 from waypost_broker.tenants.quotas import Quotas
@@ -140,6 +140,7 @@ from waypost_broker.tools.servers import ToolServers
 from waypost_broker.tools.verdicts import Verdicts
 from waypost_broker.tracing.setup import traces
 from waypost_broker.users.service import UserService
+from waypost_broker.webhooks.notices import add_notices
 from waypost_broker.webhooks.outbox import WebhookOutbox
 from waypost_broker.webhooks.service import WebhookService
 from waypost_broker.workers.supervisor import supervise
@@ -255,7 +256,8 @@ async def serving(
         context_settings = ContextSettings(store, config.limits)
         search = SkillSearch(store, presence.active, embeddings)
         router = Router(search, handoff, config)
-        holds, review, recalls = Holds(ledger, config), Review(store, ledger), Recalls(store, ledger)
+        holds = Holds(ledger, config, functools.partial(add_notices, config))
+        review, recalls = Review(store, ledger), Recalls(store, ledger)
         stack.push_async_callback(review.close)
         stack.push_async_callback(recalls.close)
         versions = Versions(store, config.limits.cache_bytes)

@@ -1,13 +1,12 @@
 """Puts entries in the inbox, and closes those whose tasks end undecided."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from waypost._paths import format_path
-from waypost.errors import InvalidRequest
 from waypost.v1 import approvals_pb2 as pb
 from waypost.v1.errors_pb2 import Error
 from waypost.v1.messages_pb2 import Message
@@ -15,13 +14,10 @@ from waypost_broker import payloads
 from waypost_broker.approvals import basis, entries
 from waypost_broker.config import Config
 from waypost_broker.contexts import rules
-from waypost_broker.gate.call import DEFAULT_TENANT
-from waypost_broker.logs import log
 from waypost_broker.store.rows import ApprovalRow
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger, News
 from waypost_broker.tasks.machine import TERMINAL, Step, hash_of_input, new_id, waiting_for
-from waypost_broker.webhooks import changes as webhooks
 
 GATE = "system:approval"
 """The agent type of a node that only asks for an approval. Its output is what was approved."""
@@ -33,8 +29,11 @@ class Basis(NamedTuple):
 
 
 class Holds:
-    def __init__(self, ledger: Ledger, config: Config) -> None:
+    def __init__(
+        self, ledger: Ledger, config: Config, add_notices: Callable[[Step, ApprovalRow, Sequence[str]], None]
+    ) -> None:
         self._config = config
+        self._add_notices = add_notices
         ledger.reactions.append(self._close_undecided)
 
     async def hold(
@@ -93,15 +92,7 @@ class Holds:
 
     def open(self, step: Step, entry: ApprovalRow, notify_urls: Sequence[str]) -> None:
         step.change.extend(entries.opened(entry, step.actor))
-        own = self._config.approvals.notify_url if entry.tenant == DEFAULT_TENANT else ""
-        for number, url in enumerate(filter(None, dict.fromkeys((*notify_urls, own))), 1):
-            try:
-                draft = webhooks.notice_webhook(url, "notify_url", self._config.webhooks)
-            except InvalidRequest as refusal:
-                # The allowed hosts have changed since the flow was published.
-                log.warning("notice_not_posted", approval_id=entry.approval_id, cause=refusal.message)
-            else:
-                webhooks.add_notice(step, draft, f"{entry.approval_id}.{number}")
+        self._add_notices(step, entry, notify_urls)
 
     async def _close_undecided(self, joint: Joint, step: Step, news: News) -> None:
         task = step.task

@@ -1,1 +1,1 @@
-"""Search for skills, and the routing of tasks that name no agent."""
+"""Search for skills."""

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from waypost.errors import Unavailable, WaypostError
 from waypost.v1 import tasks_pb2 as pb
 from waypost_broker import clock
+from waypost_broker.dispatch.submission import TaskSubmission
 from waypost_broker.flows.rehearsal import Outcome, Part
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call, Repeated
@@ -15,7 +16,6 @@ from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.lineage import recall_child
 from waypost_broker.tasks.machine import Step, cause
 from waypost_broker.tasks.reads import TaskReads
-from waypost_broker.tasks.submission import TaskSubmission
 
 _SECONDS = 120
 _RUNNING = (pb.TASK_STATE_SUBMITTED, pb.TASK_STATE_WORKING)

@@ -13,6 +13,8 @@ from waypost_broker import clock, payloads
 from waypost_broker.approvals.holds import Basis, Holds
 from waypost_broker.config import Config
 from waypost_broker.contexts import rules
+from waypost_broker.dispatch.completion import complete
+from waypost_broker.dispatch.intake import Intake, Work
 from waypost_broker.flows import endings
 from waypost_broker.flows.casting import Casting, flow_call
 from waypost_broker.flows.engine import Engine, Start
@@ -24,8 +26,6 @@ from waypost_broker.refusals import error_message
 from waypost_broker.schemas.registry import SchemaRegistry
 from waypost_broker.store.rows import TaskRow
 from waypost_broker.tasks import lineage
-from waypost_broker.tasks.completion import complete
-from waypost_broker.tasks.intake import Intake, Work
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger, News
 from waypost_broker.tasks.machine import (

@@ -7,6 +7,8 @@ from waypost.v1 import runs_pb2 as pb
 from waypost.v1 import tasks_pb2
 from waypost.v1.errors_pb2 import Error
 from waypost_broker import checks, clock
+from waypost_broker.dispatch.reports import TaskReports
+from waypost_broker.dispatch.submission import TaskSubmission
 from waypost_broker.flows.endings import stop_condition
 from waypost_broker.flows.engines import Engines
 from waypost_broker.flows.versions import Versions
@@ -16,8 +18,6 @@ from waypost_broker.store.store import Store
 from waypost_broker.tasks import views
 from waypost_broker.tasks.machine import TERMINAL
 from waypost_broker.tasks.reads import TaskReads
-from waypost_broker.tasks.reports import TaskReports
-from waypost_broker.tasks.submission import TaskSubmission
 
 
 def as_run(task: TaskRow) -> TaskRow:

@@ -13,11 +13,11 @@ from waypost.v1.messages_pb2 import ROLE_AGENT, ROLE_USER, Message
 from waypost.v1.session_pb2 import Delivery
 from waypost.v1.tasks_pb2 import ReportTaskRequest
 from waypost_broker.artifacts.inlining import Inliner
+from waypost_broker.dispatch.reports import TaskReports
 from waypost_broker.gate.call import AGENT, Arrival, Call, Caller
 from waypost_broker.jwts.issuer import Holder, Issuer, needs_token
 from waypost_broker.outbound.target import Target
 from waypost_broker.store.store import Store
-from waypost_broker.tasks.reports import TaskReports
 
 T = TypeVar("T")
 

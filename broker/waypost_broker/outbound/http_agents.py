@@ -11,11 +11,11 @@ from waypost._tracing import headers_of
 from waypost.v1.messages_pb2 import Message, Part
 from waypost.v1.tasks_pb2 import Completion
 from waypost_broker import checks, payloads, protojson
+from waypost_broker.dispatch.content import lone_data
 from waypost_broker.gate.tenancy import on_behalf_of
 from waypost_broker.net.http import HttpClient, NoReply, read_body
 from waypost_broker.outbound.attempt import Attempt
 from waypost_broker.outbound.target import CallFailed, Target
-from waypost_broker.tasks.content import lone_data
 
 
 class HttpDriver:

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from waypost_broker.artifacts.inlining import Inliner
 from waypost_broker.background import Background
 from waypost_broker.config import Config
+from waypost_broker.dispatch.dispatcher import Dispatcher
+from waypost_broker.dispatch.reports import TaskReports
 from waypost_broker.gate.tenancy import find_tenant
 from waypost_broker.jwts.issuer import Issuer
 from waypost_broker.lazy import load
@@ -18,10 +20,8 @@ from waypost_broker.outbound.target import Target
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.rows import AgentRow, Event, TenantRow
 from waypost_broker.store.store import Store
-from waypost_broker.tasks.dispatcher import Dispatcher
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import Step
-from waypost_broker.tasks.reports import TaskReports
 
 
 class RemoteAgents:

@@ -10,11 +10,11 @@ from waypost.errors import ArtifactLost, LeaseLost, WaypostError, WrongArtifactS
 from waypost.v1.session_pb2 import Delivery
 from waypost.v1.tasks_pb2 import Failure
 from waypost_broker.background import Background
+from waypost_broker.dispatch.dispatcher import Dispatcher
 from waypost_broker.logs import log
 from waypost_broker.outbound.attempt import Attempt
 from waypost_broker.outbound.target import CallFailed, Target
 from waypost_broker.store.rows import AgentRow, TenantRow
-from waypost_broker.tasks.dispatcher import Dispatcher
 from waypost_broker.tasks.machine import Step
 
 _PROBE_TIMEOUT_SECONDS = 5

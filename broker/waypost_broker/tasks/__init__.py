@@ -1,1 +1,1 @@
-"""Durable work: its states, its queue and its streams."""
+"""A task as it is stored: its states, the ledger that commits its steps, and its reads and streams."""

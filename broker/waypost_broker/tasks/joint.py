@@ -15,7 +15,7 @@ from waypost_broker.store.store import Store
 from waypost_broker.tasks.machine import Step
 
 if TYPE_CHECKING:
-    from waypost_broker.tasks.handoff import Input
+    from waypost_broker.dispatch.handoff import Input
 
 
 class _Turn(asyncio.Lock):

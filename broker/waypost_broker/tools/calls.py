@@ -6,13 +6,13 @@ from waypost.v1.errors_pb2 import Error
 from waypost_broker import checks, clock, payloads
 from waypost_broker import trace_context as tracing
 from waypost_broker.config import Config
+from waypost_broker.dispatch.content import lone_data
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call
 from waypost_broker.store.change import Conflict
 from waypost_broker.store.rows import EffectRow, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import lineage, views, waits
-from waypost_broker.tasks.content import lone_data
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import PAUSED, TERMINAL, TOOL, Step, new_id, waits_for_person
 from waypost_broker.tasks.reads import TaskReads

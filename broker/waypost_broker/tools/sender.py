@@ -22,12 +22,12 @@ from waypost_broker import payloads
 from waypost_broker.background import Background
 from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Config
+from waypost_broker.dispatch.content import lone_data
+from waypost_broker.dispatch.dispatcher import Dispatcher, Worker
 from waypost_broker.logs import log
 from waypost_broker.outbound.attempt import patiently
 from waypost_broker.store.rows import Event, TaskRow
 from waypost_broker.store.store import Store
-from waypost_broker.tasks.content import lone_data
-from waypost_broker.tasks.dispatcher import Dispatcher, Worker
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import TOOL, Step

@@ -12,12 +12,12 @@ from waypost.v1.messages_pb2 import Message
 from waypost_broker import checks
 from waypost_broker.a2a import extension, values
 from waypost_broker.a2a.content import read_message
+from waypost_broker.dispatch.content import lone_data
 from waypost_broker.edges.a2a.errors import ContentTypeNotSupported, UnsupportedOperation, recast
 from waypost_broker.edges.a2a.exchange import Exchange
 from waypost_broker.edges.a2a.push import read_config
 from waypost_broker.edges.a2a.reading import history_length
 from waypost_broker.gate.call import stop_if_caller_left
-from waypost_broker.tasks.content import lone_data
 
 _RUNNING = (pb.TASK_STATE_SUBMITTED, pb.TASK_STATE_WORKING)
 _PAUSED = (pb.TASK_STATE_INPUT_REQUIRED, pb.TASK_STATE_AUTH_REQUIRED)

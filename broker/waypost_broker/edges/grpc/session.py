@@ -24,9 +24,9 @@ from waypost.signing import frame_payload
 from waypost.v1 import session_pb2 as pb
 from waypost.v1.errors_pb2 import Error
 from waypost_broker import checks, clock, lull, metrics
-from waypost_broker.agents.workers import Crew
 from waypost_broker.api import METHODS, Method
 from waypost_broker.config import Config
+from waypost_broker.dispatch.crew import Crew
 from waypost_broker.edges.grpc.outbox import Outbox
 from waypost_broker.edges.grpc.wire import Context, abort, parse
 from waypost_broker.gate.call import Arrival, Caller, Proof, arrive, new_trace_id

@@ -6,7 +6,7 @@ from waypost.v1.messages_pb2 import Artifact, Message, Part
 from waypost.v1.tasks_pb2 import RESULT_FORM_ARTIFACTS, RESULT_FORM_MESSAGE, Completion
 from waypost_broker import payloads
 from waypost_broker.config import Limits
-from waypost_broker.tasks.content import lone_data
+from waypost_broker.dispatch.content import lone_data
 
 
 def from_message(message: Message, limits: Limits) -> Completion:

@@ -9,11 +9,11 @@ from waypost.v1.session_pb2 import Delivery
 from waypost_broker import checks, payloads
 from waypost_broker.a2a import extension
 from waypost_broker.a2a.content import ContentWriter
+from waypost_broker.dispatch.content import lone_data
 from waypost_broker.outbound.a2a.place import Place, stored_place
 from waypost_broker.outbound.attempt import Attempt, patiently
 from waypost_broker.store.rows import TaskRow
 from waypost_broker.store.store import Store
-from waypost_broker.tasks.content import lone_data
 
 
 async def send_request(store: Store, attempt: Attempt, place: Place, packed: bool) -> a2a.SendMessageRequest:

@@ -20,7 +20,10 @@ from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Config
 from waypost_broker.contexts import rules
 from waypost_broker.contexts.reads import read_context
-from waypost_broker.discovery.routing import Router
+from waypost_broker.dispatch.content import check_message, lone_data
+from waypost_broker.dispatch.handoff import Handoff, Input
+from waypost_broker.dispatch.intake import Intake, Work
+from waypost_broker.dispatch.routing import Router
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call, stop_if_caller_left
 from waypost_broker.secrets.keyring import Keyring
@@ -28,9 +31,6 @@ from waypost_broker.store.change import Conflict
 from waypost_broker.store.rows import AgentRow, ContextRow, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import lineage, views
-from waypost_broker.tasks.content import check_message, lone_data
-from waypost_broker.tasks.handoff import Handoff, Input
-from waypost_broker.tasks.intake import Intake, Work
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import Step, new_id
 from waypost_broker.tasks.reads import TaskReads

@@ -7,11 +7,11 @@ from waypost.errors import PermissionDenied
 from waypost.v1.session_pb2 import Delivery, WorkerUpdate
 from waypost_broker.agents.presence import AgentPresence
 from waypost_broker.agents.registry import find_agent
+from waypost_broker.dispatch.dispatcher import Dispatcher, Worker
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Caller
 from waypost_broker.jwts.issuer import Holder, Issuer, needs_token
 from waypost_broker.store.store import Store
-from waypost_broker.tasks.dispatcher import Dispatcher, Worker
 
 
 class Crew:

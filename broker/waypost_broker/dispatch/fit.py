@@ -9,10 +9,10 @@ from waypost_broker.agents import skills
 from waypost_broker.agents.callers import check_signs
 from waypost_broker.config import Limits
 from waypost_broker.contexts import rules
+from waypost_broker.dispatch.content import lone_data
+from waypost_broker.dispatch.handoff import Handoff
 from waypost_broker.gate.call import Call
 from waypost_broker.store.rows import AgentRow, ContextRow
-from waypost_broker.tasks.content import lone_data
-from waypost_broker.tasks.handoff import Handoff
 
 
 class Fit:

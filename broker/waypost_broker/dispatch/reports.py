@@ -13,6 +13,8 @@ from waypost_broker.agents.callers import admit_caller, check_signs
 from waypost_broker.agents.registry import agent_of, find_agent
 from waypost_broker.artifacts import parts
 from waypost_broker.config import Config
+from waypost_broker.dispatch.completion import complete
+from waypost_broker.dispatch.content import admit_artifact, admit_message, lone_data
 from waypost_broker.gate.call import Call
 from waypost_broker.refusals import error_message
 from waypost_broker.schemas.registry import SchemaRegistry
@@ -20,8 +22,6 @@ from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.rows import AgentRow, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import lineage, views, waits
-from waypost_broker.tasks.completion import complete
-from waypost_broker.tasks.content import admit_artifact, admit_message, lone_data
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import TOOL, Step, cause

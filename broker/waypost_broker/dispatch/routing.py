@@ -11,12 +11,12 @@ from waypost_broker import checks
 from waypost_broker.agents.callers import check_signs
 from waypost_broker.config import Config
 from waypost_broker.discovery import thresholds
-from waypost_broker.discovery.fit import Fit
 from waypost_broker.discovery.offers import Match, Offer
 from waypost_broker.discovery.search import SkillSearch
+from waypost_broker.dispatch.fit import Fit
+from waypost_broker.dispatch.handoff import Handoff
 from waypost_broker.gate.call import Call
 from waypost_broker.store.rows import AgentRow
-from waypost_broker.tasks.handoff import Handoff
 
 _LISTED = 10
 

@@ -11,12 +11,12 @@ from waypost.v1.session_pb2 import Delivery
 from waypost_broker import clock
 from waypost_broker.background import Background
 from waypost_broker.config import Tasks
+from waypost_broker.dispatch.handoff import Handoff
 from waypost_broker.gate.call import BROKER
 from waypost_broker.gate.freezes import Freezes
 from waypost_broker.refusals import error_message
 from waypost_broker.store.rows import Event, TaskRow
 from waypost_broker.store.store import Store
-from waypost_broker.tasks.handoff import Handoff
 from waypost_broker.tasks.joint import Joint
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import TOOL, TRANSITIONS, Step, cause

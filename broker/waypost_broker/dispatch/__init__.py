@@ -1,0 +1,1 @@
+"""Takes work from callers, hands it to workers, and takes their reports."""
