@@ -17,14 +17,14 @@ from prometheus_client import generate_latest
 from waypost.errors import Unavailable
 from waypost_broker import metrics
 from waypost_broker.a2a.cards import Cards, PublicAddresses, public_addresses
-from waypost_broker.agents.access import AccessService
+from waypost_broker.access.service import AccessService
 from waypost_broker.agents.bootstrap import prepare_credentials
-from waypost_broker.agents.cards import CardReader
 from waypost_broker.agents.certificates import Certificates
 from waypost_broker.agents.credentials import CredentialService
 from waypost_broker.agents.offers import AgentTools
 from waypost_broker.agents.presence import AgentPresence
 from waypost_broker.agents.registry import AgentService
+from waypost_broker.agents.screening import Screening
 from waypost_broker.approvals.holds import Holds
 from waypost_broker.approvals.review import Review
 from waypost_broker.approvals.service import ApprovalService
@@ -101,10 +101,10 @@ from waypost_broker.kafka.loading import connected_to_kafka
 from waypost_broker.logs import configure_logging, log
 from waypost_broker.net.loading import LazyHttpClient
 from waypost_broker.outbound.a2a.callbacks import Callbacks
+from waypost_broker.outbound.card_reader import CardReader
 from waypost_broker.outbound.mcp.upstreams import McpUpstreams
 from waypost_broker.outbound.remote_agents import RemoteAgents
 from waypost_broker.schemas.registry import SchemaRegistry
-from waypost_broker.schemas.screening import Screening
 from waypost_broker.schemas.service import SchemaService
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.secrets.rotation import Rotation
@@ -139,6 +139,7 @@ from waypost_broker.tools.sender import Sender
 from waypost_broker.tools.servers import ToolServers
 from waypost_broker.tools.verdicts import Verdicts
 from waypost_broker.tracing.setup import traces
+from waypost_broker.typecheck.mapping import check_mapping
 from waypost_broker.users.service import UserService
 from waypost_broker.webhooks.notices import add_notices
 from waypost_broker.webhooks.outbox import WebhookOutbox
@@ -281,9 +282,11 @@ async def serving(
             ContextWrites(store, schemas, config.limits),
             context_settings,
             intents,
-            SchemaService(store, schemas, config.limits),
+            SchemaService(store, schemas, config.limits, check_mapping),
             Screening(store, schemas),
-            AgentService(store, schemas, presence.active, CardReader(http_client, config), keyring, config),
+            AgentService(
+                store, schemas, presence.active, CardReader(http_client, config).read, keyring, config
+            ),
             AgentTools(store, schemas),
             CredentialService(store),
             TokenService(store, issuer),

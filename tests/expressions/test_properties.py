@@ -12,7 +12,7 @@ from waypost_broker.expressions import syntax
 from waypost_broker.expressions.functions import FUNCTIONS
 from waypost_broker.expressions.language import ExpressionError, compile_expression
 from waypost_broker.expressions.values import MISSING, decode, encode
-from waypost_broker.schemas.mapping import Sources, check_expression
+from waypost_broker.typecheck.mapping import Sources, check_expression
 
 QUICK = settings(max_examples=200, derandomize=True, deadline=None, database=None)
 DATA = decode(b'{"a": [1, 2.5, null], "b": {"a": "x", "b": [{"a": true}]}, "c": 1e999999999, "d": 3}')

@@ -3,8 +3,8 @@ import pytest
 from waypost_broker.expressions.language import compile_expression
 from waypost_broker.expressions.mapping import compile_mapping
 from waypost_broker.schemas.graph import SchemaGraph
-from waypost_broker.schemas.mapping import Finding, Sources, check_expression, check_fit, check_mapping
 from waypost_broker.schemas.validation import Violation
+from waypost_broker.typecheck.mapping import Finding, Sources, check_expression, check_fit, check_mapping
 
 STRING = {"type": "string"}
 NUMBER = {"type": "number"}

@@ -16,7 +16,6 @@ from waypost_broker.gate.call import Call, Caller
 from waypost_broker.gate.tenancy import may_name_private_address
 from waypost_broker.gate.terms import check_usable
 from waypost_broker.net.addresses import check_url, origin
-from waypost_broker.outbound.target import DEFAULT_TIMEOUT_SECONDS
 from waypost_broker.schemas.registry import SchemaRegistry
 from waypost_broker.schemas.service import compare
 from waypost_broker.secrets import purposes
@@ -24,6 +23,8 @@ from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import AgentRow, CredentialRow, Event, TaskRow
 from waypost_broker.store.store import Store
+
+DEFAULT_TIMEOUT_SECONDS = 60.0
 
 _OWN_FIELDS = (
     "description",
@@ -72,14 +73,14 @@ class AgentService:
         store: Store,
         schemas: SchemaRegistry,
         active: ActiveAgents,
-        card_reader: cards.CardReader,
+        read_card: Callable[[Call, pb.RegisterAgentRequest], Awaitable[cards.Card | None]],
         keyring: Keyring,
         config: Config,
     ) -> None:
         self._store = store
         self._schemas = schemas
         self._active = active
-        self._card_reader = card_reader
+        self._read_card = read_card
         self._keyring = keyring
         self._config = config
 
@@ -88,7 +89,7 @@ class AgentService:
             raise checks.invalid(
                 "endpoint_token", "takes the token alone: up to 8000 ASCII characters, no spaces"
             )
-        if card := await self._card_reader.read(call, request):
+        if card := await self._read_card(call, request):
             card.fill(request)
         caller = call.caller
         agent_type = checks.name(request.agent_type or (card.slug() if card else ""), "agent_type")

@@ -9,14 +9,13 @@ from hashlib import sha256
 from msgspec.structs import replace
 
 from waypost_broker import clock, metrics, payloads
-from waypost_broker.audit import floors, history
+from waypost_broker.audit import floors, history, progress
 from waypost_broker.audit.notary import Notary
 from waypost_broker.audit.retention import by_name, keyed
 from waypost_broker.audit.trees import TooMany, spent_trees
 from waypost_broker.audit.verification import Verification
 from waypost_broker.config import Config
 from waypost_broker.gate.call import BROKER
-from waypost_broker.kafka import progress
 from waypost_broker.logs import log
 from waypost_broker.store import sets
 from waypost_broker.store.change import Change, Conflict

@@ -13,9 +13,9 @@ from waypost_broker.flows.filters import meanings
 from waypost_broker.flows.plan import Edge, Node, Plan
 from waypost_broker.flows.problems import Place, Problems
 from waypost_broker.schemas.graph import SchemaGraph
-from waypost_broker.schemas.mapping import Finding, Sources, check_expression, check_fit
 from waypost_broker.schemas.registry import Schema
-from waypost_broker.schemas.shapes import nearest_field, step_into
+from waypost_broker.typecheck.mapping import Finding, Sources, check_expression, check_fit
+from waypost_broker.typecheck.shapes import nearest_field, step_into
 
 
 @dataclass(slots=True)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from waypost_broker import clock, metrics
+from waypost_broker.audit import progress
 from waypost_broker.config import Kafka
-from waypost_broker.kafka import progress
 from waypost_broker.kafka.clients import NotSent, Publisher, Record
 from waypost_broker.kafka.cloudevents import records_of
 from waypost_broker.logs import log

@@ -3,12 +3,11 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from typing import Any
 
 from google.protobuf.message import Message as Protobuf
 
-from waypost.errors import Unavailable
 from waypost.v1.messages_pb2 import ROLE_AGENT, ROLE_USER, Message
 from waypost.v1.session_pb2 import Delivery
 from waypost.v1.tasks_pb2 import ReportTaskRequest
@@ -17,11 +16,8 @@ from waypost_broker.dispatch.reports import TaskReports
 from waypost_broker.gate.call import AGENT, Arrival, Call, Caller
 from waypost_broker.jwts.issuer import Holder, Issuer, needs_token
 from waypost_broker.outbound.target import Target
+from waypost_broker.store.patience import patiently
 from waypost_broker.store.store import Store
-
-T = TypeVar("T")
-
-_RETRY_SECONDS = 0.5
 
 
 class Attempt:
@@ -102,12 +98,3 @@ class Attempt:
         call = Call(self._store, caller, Arrival("stand-in", self.delivery.trace_id, 0), queued=True)
         with self.uninterrupted():
             await patiently(lambda: self._reports.report_task(call, request, standing_in=True))
-
-
-async def patiently(use_store: Callable[[], Awaitable[T]]) -> T:
-    """Waits out a database that is away. The node's shutdown ends the wait."""
-    while True:
-        try:
-            return await use_store()
-        except Unavailable:
-            await asyncio.sleep(_RETRY_SECONDS)

@@ -14,10 +14,11 @@ from waypost_broker.jwts.issuer import Issuer
 from waypost_broker.lazy import load
 from waypost_broker.net.loading import LazyHttpClient
 from waypost_broker.outbound.a2a.callbacks import Callbacks
-from waypost_broker.outbound.attempt import Attempt, patiently
+from waypost_broker.outbound.attempt import Attempt
 from waypost_broker.outbound.stand_in import Driver, StandIn
 from waypost_broker.outbound.target import Target
 from waypost_broker.secrets.keyring import Keyring
+from waypost_broker.store.patience import patiently
 from waypost_broker.store.rows import AgentRow, Event, TenantRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.ledger import Ledger

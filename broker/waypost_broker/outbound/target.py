@@ -3,13 +3,12 @@
 from typing import NamedTuple
 
 from waypost.errors import MasterKeyUnavailable
+from waypost_broker.agents.registry import DEFAULT_TIMEOUT_SECONDS
 from waypost_broker.config import Config
 from waypost_broker.gate.tenancy import on_behalf_of
 from waypost_broker.secrets import purposes
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.rows import AgentRow, TenantRow
-
-DEFAULT_TIMEOUT_SECONDS = 60.0
 
 _WORTH_RETRYING = (408, 425, 429)
 

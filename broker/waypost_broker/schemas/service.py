@@ -3,6 +3,8 @@
 import asyncio
 import itertools
 import re
+from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
@@ -13,8 +15,8 @@ from waypost_broker.config import Limits
 from waypost_broker.gate.call import Call
 from waypost_broker.schemas.compatibility import incompatibilities
 from waypost_broker.schemas.definition import SchemaDefinition, parse_schema
-from waypost_broker.schemas.mapping import check_mapping
 from waypost_broker.schemas.registry import Schema, SchemaRegistry
+from waypost_broker.schemas.validation import Violation
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import Event, SchemaName, SchemaRow
 from waypost_broker.store.store import Store
@@ -23,7 +25,14 @@ _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 class SchemaService:
-    def __init__(self, store: Store, registry: SchemaRegistry, limits: Limits) -> None:
+    def __init__(
+        self,
+        store: Store,
+        registry: SchemaRegistry,
+        limits: Limits,
+        check_mapping: Callable[[Any, Any, Any], list[Violation]],
+    ) -> None:
+        self._check_mapping = check_mapping
         self._store = store
         self._registry = registry
         self._limits = limits
@@ -90,7 +99,7 @@ class SchemaService:
                     "mapping", "must be an object from target field to expression or constant"
                 )
             violations = await asyncio.to_thread(
-                check_mapping, source.json_schema, schema.json_schema, mapping
+                self._check_mapping, source.json_schema, schema.json_schema, mapping
             )
         return pb.ValidateSchemaResponse(
             valid=not violations,

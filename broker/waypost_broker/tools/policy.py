@@ -12,8 +12,8 @@ from waypost_broker.approvals.policy import admit_policy
 from waypost_broker.expressions.language import Expression, ExpressionError, compile_expression
 from waypost_broker.expressions.values import MISSING, decode
 from waypost_broker.gate import grants
-from waypost_broker.schemas.mapping import Sources, check_expression
 from waypost_broker.tools.upstream import Json
+from waypost_broker.typecheck.mapping import Sources, check_expression
 
 MAX_SECONDS = 3600
 MADE_UP = "~"

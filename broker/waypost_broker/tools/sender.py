@@ -25,7 +25,7 @@ from waypost_broker.config import Config
 from waypost_broker.dispatch.content import lone_data
 from waypost_broker.dispatch.dispatcher import Dispatcher, Worker
 from waypost_broker.logs import log
-from waypost_broker.outbound.attempt import patiently
+from waypost_broker.store.patience import patiently
 from waypost_broker.store.rows import Event, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.joint import Joint

@@ -12,7 +12,8 @@ from waypost.v1.messages_pb2 import Artifact, ArtifactChunk, Message, Part
 from waypost.v1.tasks_pb2 import TaskEvent
 from waypost_broker import checks
 from waypost_broker.hub import read_page
-from waypost_broker.outbound.attempt import Attempt, patiently
+from waypost_broker.outbound.attempt import Attempt
+from waypost_broker.store.patience import patiently
 from waypost_broker.store.rows import TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import machine, views

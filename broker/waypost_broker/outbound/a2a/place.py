@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from waypost.errors import Unavailable
 from waypost_broker import payloads
-from waypost_broker.outbound.attempt import patiently
 from waypost_broker.store.change import Change, Conflict
+from waypost_broker.store.patience import patiently
 from waypost_broker.store.rows import Checkpoint, TaskRow
 from waypost_broker.store.store import Store
 

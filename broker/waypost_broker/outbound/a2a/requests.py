@@ -11,7 +11,8 @@ from waypost_broker.a2a import extension
 from waypost_broker.a2a.content import ContentWriter
 from waypost_broker.dispatch.content import lone_data
 from waypost_broker.outbound.a2a.place import Place, stored_place
-from waypost_broker.outbound.attempt import Attempt, patiently
+from waypost_broker.outbound.attempt import Attempt
+from waypost_broker.store.patience import patiently
 from waypost_broker.store.rows import TaskRow
 from waypost_broker.store.store import Store
 

@@ -10,11 +10,13 @@ import msgspec
 
 from waypost_broker.expressions.mapping import Mapping
 from waypost_broker.expressions.rules import Computed, Constant, Fields, Items, Rule
-from waypost_broker.schemas.findings import Finding, mismatch
 from waypost_broker.schemas.graph import SchemaGraph
-from waypost_broker.schemas.inference import Inference, Sources
 from waypost_broker.schemas.nodes import ALL_TYPES, Node, at, certain, common_types, declared_defaults
-from waypost_broker.schemas.shapes import (
+from waypost_broker.schemas.validation import Violation, explain
+from waypost_broker.schemas.wording import MAX_REPORTED, Path, abridged, field_name, type_names
+from waypost_broker.typecheck.findings import Finding, mismatch
+from waypost_broker.typecheck.inference import Inference, Sources
+from waypost_broker.typecheck.shapes import (
     Shape,
     field_names,
     follow,
@@ -23,8 +25,6 @@ from waypost_broker.schemas.shapes import (
     step_into,
     types_fit,
 )
-from waypost_broker.schemas.validation import Violation, explain
-from waypost_broker.schemas.wording import MAX_REPORTED, Path, abridged, field_name, type_names
 
 _MAX_DEPTH = 64
 _MAX_NESTED_COMPARISONS = 50_000

@@ -5,13 +5,13 @@ from typing import Any
 
 from waypost_broker.expressions.mapping import compile_mapping
 from waypost_broker.expressions.rules import OVERLAP, key_path
-from waypost_broker.schemas.findings import Finding
-from waypost_broker.schemas.fit import check_fit
 from waypost_broker.schemas.graph import SchemaGraph
-from waypost_broker.schemas.inference import Sources, check_expression
 from waypost_broker.schemas.nodes import possible
 from waypost_broker.schemas.validation import Violation
 from waypost_broker.schemas.wording import MAX_REPORTED, Path, abridged, field_name
+from waypost_broker.typecheck.findings import Finding
+from waypost_broker.typecheck.fit import check_fit
+from waypost_broker.typecheck.inference import Sources, check_expression
 
 __all__ = ["Finding", "Sources", "check_expression", "check_fit", "check_mapping"]
 

@@ -28,10 +28,12 @@ from waypost_broker.expressions.syntax import (
     Step,
     Term,
 )
-from waypost_broker.schemas.findings import Finding, mismatch
 from waypost_broker.schemas.graph import SchemaGraph
 from waypost_broker.schemas.nodes import ALL_TYPES, common_types, type_of
-from waypost_broker.schemas.shapes import (
+from waypost_broker.schemas.validation import Violation
+from waypost_broker.schemas.wording import MAX_REPORTED, Path, abridged, field_name, type_names
+from waypost_broker.typecheck.findings import Finding, mismatch
+from waypost_broker.typecheck.shapes import (
     Shape,
     any_item,
     either,
@@ -41,8 +43,6 @@ from waypost_broker.schemas.shapes import (
     step_into,
     without_null,
 )
-from waypost_broker.schemas.validation import Violation
-from waypost_broker.schemas.wording import MAX_REPORTED, Path, abridged, field_name, type_names
 
 
 class Sources:

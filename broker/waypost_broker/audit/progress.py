@@ -1,4 +1,4 @@
-"""How far the export has come in each writer's log."""
+"""How far the export to Kafka has come in each writer's log."""
 
 import msgspec
 from msgspec.structs import replace

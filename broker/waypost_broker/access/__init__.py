@@ -1,0 +1,1 @@
+"""What agents are granted, and which agents and tools are frozen."""

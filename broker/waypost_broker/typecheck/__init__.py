@@ -1,0 +1,1 @@
+"""Checks expressions and mappings against schemas, before any data flows."""
