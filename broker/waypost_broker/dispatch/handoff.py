@@ -1,7 +1,5 @@
 """What an agent is given: data of a schema that it accepts, at a context version that is still current."""
 
-from typing import NamedTuple
-
 import msgspec
 from msgspec.structs import replace
 
@@ -20,14 +18,9 @@ from waypost_broker.schemas.registry import Schema, SchemaRegistry
 from waypost_broker.store.rows import AgentRow, Checkpoint, ContextRow, Event
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import machine
+from waypost_broker.tasks.joint import Input
 from waypost_broker.tasks.machine import Step
 from waypost_broker.tasks.views import is_about_approval
-
-
-class Input(NamedTuple):
-    data: bytes
-    schema_id: str = ""
-    context: ContextRow | None = None
 
 
 class Handoff:

@@ -8,11 +8,10 @@ from waypost.v1.approvals_pb2 import ApprovalPolicy
 from waypost.v1.messages_pb2 import PART_FORM_DATA, PART_FORM_TEXT, Message
 from waypost_broker import payloads
 from waypost_broker.approvals.holds import Basis, Holds
-from waypost_broker.dispatch.handoff import Input
 from waypost_broker.gate.call import Caller
 from waypost_broker.gate.freezes import Freezes
 from waypost_broker.store.rows import AgentRow
-from waypost_broker.tasks.joint import Joint
+from waypost_broker.tasks.joint import Input, Joint
 from waypost_broker.tasks.machine import Step
 
 

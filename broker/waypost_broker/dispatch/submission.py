@@ -21,7 +21,7 @@ from waypost_broker.config import Config
 from waypost_broker.contexts import rules
 from waypost_broker.contexts.reads import read_context
 from waypost_broker.dispatch.content import check_message, lone_data
-from waypost_broker.dispatch.handoff import Handoff, Input
+from waypost_broker.dispatch.handoff import Handoff
 from waypost_broker.dispatch.intake import Intake, Work
 from waypost_broker.dispatch.routing import Router
 from waypost_broker.gate import grants
@@ -31,6 +31,7 @@ from waypost_broker.store.change import Conflict
 from waypost_broker.store.rows import AgentRow, ContextRow, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import lineage, views
+from waypost_broker.tasks.joint import Input
 from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.machine import Step, new_id
 from waypost_broker.tasks.reads import TaskReads

@@ -6,13 +6,14 @@ from waypost_broker.agents import skills
 from waypost_broker.agents.callers import admit_caller
 from waypost_broker.agents.registry import find_agent
 from waypost_broker.approvals.holds import GATE
-from waypost_broker.dispatch.handoff import Handoff, Input
+from waypost_broker.dispatch.handoff import Handoff
 from waypost_broker.dispatch.routing import Router
 from waypost_broker.flows.engine import Start
 from waypost_broker.flows.plan import Node, Plan
 from waypost_broker.gate.call import AGENT, Arrival, Call, Caller
 from waypost_broker.store.rows import AgentRow
 from waypost_broker.store.store import Store
+from waypost_broker.tasks.joint import Input
 from waypost_broker.tools.catalogue import Catalogue, Tool
 from waypost_broker.tools.intake import admit_arguments
 

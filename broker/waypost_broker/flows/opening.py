@@ -3,11 +3,11 @@
 from waypost_broker import clock
 from waypost_broker.contexts import rules
 from waypost_broker.contexts.ids import ContextIds
-from waypost_broker.dispatch.handoff import Input
 from waypost_broker.flows.versions import Versions
 from waypost_broker.gate.call import Caller
 from waypost_broker.store.rows import ContextRow
 from waypost_broker.store.store import Store
+from waypost_broker.tasks.joint import Input
 from waypost_broker.tasks.machine import Step
 
 _DOMAIN = "run"

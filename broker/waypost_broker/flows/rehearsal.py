@@ -9,7 +9,6 @@ import msgspec
 from waypost.errors import Unavailable, WaypostError
 from waypost.v1.errors_pb2 import Error
 from waypost_broker import payloads
-from waypost_broker.dispatch.handoff import Input
 from waypost_broker.flows.casting import Casting
 from waypost_broker.flows.engine import Engine, Start
 from waypost_broker.flows.plan import Plan
@@ -18,6 +17,7 @@ from waypost_broker.refusals import error_message
 from waypost_broker.schemas.registry import Schema, SchemaRegistry
 from waypost_broker.schemas.samples import sample
 from waypost_broker.store.rows import AgentRow
+from waypost_broker.tasks.joint import Input
 
 _GUESSES: dict[str, Any] = {"number": 1, "boolean": False, "array": []}
 

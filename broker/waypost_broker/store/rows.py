@@ -416,7 +416,7 @@ class TaskRow(Row):
     untold: int = 0
     """A tool call that has waited for a person. Until its caller knows the outcome, a repeat finds it."""
     trace: str = ""
-    """A `tracing.context.Place` as JSON, if it is traced."""
+    """A `trace_context.Place` as JSON, if it is traced."""
 
     def weight(self) -> int:
         return 900 + len(self.metadata) + len(self.error) + 100 * len(self.open_artifacts)

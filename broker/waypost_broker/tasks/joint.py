@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, NamedTuple, Self
 
 from msgspec.structs import replace
 
@@ -14,8 +14,13 @@ from waypost_broker.store.rows import ContextRow, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.machine import Step
 
-if TYPE_CHECKING:
-    from waypost_broker.dispatch.handoff import Input
+
+class Input(NamedTuple):
+    """What an agent would be given."""
+
+    data: bytes
+    schema_id: str = ""
+    context: ContextRow | None = None
 
 
 class _Turn(asyncio.Lock):

@@ -8,14 +8,13 @@ from waypost.v1.approvals_pb2 import ApprovalPolicy
 from waypost_broker import checks, payloads
 from waypost_broker.approvals import basis
 from waypost_broker.approvals.holds import Basis, Holds
-from waypost_broker.dispatch.handoff import Input
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call, Caller
 from waypost_broker.gate.freezes import Freezes
 from waypost_broker.store.rows import EffectRow, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import waits
-from waypost_broker.tasks.joint import Joint
+from waypost_broker.tasks.joint import Input, Joint
 from waypost_broker.tasks.machine import TERMINAL, Step
 from waypost_broker.tools import effects
 from waypost_broker.tools.catalogue import Tool
