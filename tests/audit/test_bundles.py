@@ -192,10 +192,10 @@ def test_the_commands_save_a_case_and_tell_its_story_with_no_broker(broker, case
     pem.write_text(key.pem)
     assert case.pay in cli("audit", "search", "--end-user", case.customer, "--since", "2020-01-01T00:00:00Z")
     assert key.key_id in cli("audit", "checkpoint", saved)
-    assert cli.json("audit", "verify", "--checkpoint", saved, "--key", pem)["keys_pinned"]
+    assert cli.json("audit", "verify", "--checkpoint", saved, "--public-key", pem)["keys_pinned"]
     cli("audit", "export", case.run, bundle, "--payloads")
     cli.environment["WAYPOST_ADDRESS"] = "http://not-an-address"
-    story = cli("audit", "verify-bundle", bundle, "--key", saved)
+    story = cli("audit", "verify-bundle", bundle, "--public-key", saved)
     paid = sha256(b'{"amount":300}').hexdigest()[:12]
     for sentence in (
         f"{case.customer} gave #1 to {case.flow}, for {case.customer}",
@@ -207,4 +207,6 @@ def test_the_commands_save_a_case_and_tell_its_story_with_no_broker(broker, case
     ):
         assert sentence in story
     bundle.write_text(bundle.read_text().replace(case.supervisor, "user:scapegoat"))
-    assert "LOG_DAMAGED: Record 3 of task/" in cli("audit", "verify-bundle", bundle, "--key", pem, status=1)
+    assert "LOG_DAMAGED: Record 3 of task/" in cli(
+        "audit", "verify-bundle", bundle, "--public-key", pem, status=1
+    )

@@ -69,9 +69,9 @@ def test_a_context_lives_and_goes(cli, broker):
 
     stale = cli.json("contexts", "replace", context_id, '{"text":""}', "--version", 1, status=1)
     assert stale["error"]["details"]["current_version"] == 2
-    history = cli("contexts", "history", context_id)
+    history = cli("contexts", "versions", context_id)
     assert history.count("[red]王\\u001b[2J\\u009b") == 2
-    assert context_id in cli("contexts", "list", "--schema", "note_v1")
+    assert context_id in cli("contexts", "list", "--schema-id", "note_v1")
     assert cli("contexts", "delete", context_id) == f"Deleted {context_id}.\n"
     assert cli.json("audit", "verify")["intact"]
 
@@ -96,15 +96,15 @@ def test_a_key_is_made_registered_rotated_and_revoked(cli, admin, tmp_path):
     old, public, new = tmp_path / "old.key", tmp_path / "old.pub", tmp_path / "new.key"
     public.write_text(cli("keys", "generate", old))
     assert "File exists" in cli("keys", "generate", old, status=1)
-    cli("agents", "register", "scribe", "--public-key", public, "--accepts", "note_v1")
+    cli("agents", "register", "scribe", "--public-key", public, "--supported-schema", "note_v1")
     assert "inactive" in cli("agents", "list")
 
     key = next(key for key in iter(waypost.generate_key, None) if key.key_id.startswith("-h"))
     key.save(new)
     cli("keys", "rotate", "scribe", new, "--key-file", old)
-    credentials = cli.json("keys", "list", "--principal", "scribe")["credentials"]
+    credentials = cli.json("credentials", "list", "--principal", "scribe")["credentials"]
     assert [each["credential_id"] for each in credentials if "expires_at" not in each] == [key.key_id]
-    cli("keys", "revoke", key.key_id)
+    cli("credentials", "revoke", key.key_id)
     assert cli("whoami", "--key-file", new, status=1).startswith("CREDENTIAL_REVOKED")
 
 
@@ -139,7 +139,7 @@ async def test_execute_prints_the_output(cli, broker, asker):
 def test_a_watch_by_agent_resumes_after_a_restart_and_a_canceled_task_fails(cli, broker, admin):
     admin.register_agent("absent")
     task_id = admin.submit_task("absent", {}).task_id
-    with cli.start("tasks", "watch", "--agent", "absent", "--from-start", "--json") as watch:
+    with cli.start("tasks", "watch", "--agent-type", "absent", "--from-start", "--json") as watch:
         try:
             events = (place["event"] for place in map(json.loads, watch.stdout) if "event" in place)
             assert next(events)["state"] == "submitted"

@@ -71,7 +71,7 @@ def test_a_draft_is_tried_published_as_a_canary_released_and_rolled_back(cli, ad
         "1 of 1 run would change.",
     ]
 
-    assert cli("flows", "publish", draft, "--canary", 10, "--base-version", 1).endswith(
+    assert cli("flows", "publish", draft, "--canary-percent", 10, "--base-version", 1).endswith(
         "as version 2. New runs get version 1, and 10% of them version 2.\n"
     )
     assert cli("flows", "release", flow_id) == "New runs get version 2.\n"
@@ -116,10 +116,10 @@ def test_a_stuck_run_is_explained_and_an_operator_steps_in(cli, admin):
     assert "fetch waits for an agent that is not there" in cli("runs", "explain", first)
     assert cli("runs", "cancel-node", first, "fetch") == f"Canceled fetch. The run {first} is failed.\n"
 
-    retried = cli("runs", "retry", first, "fetch")
+    retried = cli("runs", "retry-node", first, "fetch")
     second = admin.get_run(first).continued_by
     assert retried.endswith(f"goes on from {first}, which stays failed. The run {second} is working.\n")
-    skipped = cli.json("runs", "skip", second, "fetch", "--output", '{"n": 1}')
+    skipped = cli.json("runs", "skip-node", second, "fetch", "--output", '{"n": 1}')
     assert (skipped["state"], skipped["result"]) == ("completed", {"n": 1})
 
 

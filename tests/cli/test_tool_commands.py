@@ -16,12 +16,18 @@ def test_a_server_is_registered_governed_called_and_frozen():
         rules = '[{"secret": "payer", "targets": ["tool:erp__refund"]}]'
         assert "erp offers" in cli("tool-servers", "register", "erp", upstream.url, "--credentials", rules)
         cli(
-            "tools", "policy", "erp__refund", "--business-key", "$.arguments.order_id", "--timeout-seconds", 1
+            "tools",
+            "set-policy",
+            "erp__refund",
+            "--business-key",
+            "$.arguments.order_id",
+            "--timeout-seconds",
+            1,
         )
         upstream.stalled.add("A-17")
         call_id = re.search(r"task_\w+", cli(*pay, status=3))[0]
         upstream.stalled.clear()
-        assert call_id in cli("tools", "ledger", "--state", "unknown")
+        assert call_id in cli("tools", "effects", "--state", "unknown")
         cli("tools", "resolve", call_id, "done", "--output", '{"paid": 300}', "--dev-user", "clerk")
         assert (json.loads(cli(*pay))["structuredContent"], upstream.effects) == ({"paid": 300}, ["A-17"])
         assert upstream.received("tools/call")[0]["authorization"] == "Bearer the-paying-account"

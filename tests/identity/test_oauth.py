@@ -215,7 +215,7 @@ async def test_the_command_line_makes_a_client_logs_in_and_narrows(hasty):
     async with Team(hasty) as team:
         agent, shell = await team.agent(grants=GRANTS), QuickShell(hasty)
         flow = await team.flow([node("only", agent)])
-        shell.environment |= dict(pair.split("=") for pair in shell("clients", "create", agent).split())
+        shell.environment |= dict(pair.split("=") for pair in shell("oauth-clients", "create", agent).split())
         task = shell.json("tasks", "submit", agent, "{}", "--scope", "orders:read")
         assert (task["submitted_by"], task["scopes"]) == (agent, ["orders:read"])
         run = shell.json("runs", "start", flow, "--scope", "")

@@ -210,7 +210,7 @@ async def test_the_command_line_takes_card_files_and_terms(stage, endpoint, tmp_
     )
     (tmp_path / "token").write_bytes(b"t0k\r\n")
     command = [sys.executable, "-m", "waypost_broker", "agents", "register", "--card", "@card.json"]
-    command += ["--endpoint-token-file", "token", "--skill", "sum=Adds a=b", "--input-mode", "text/plain"]
+    command += ["--endpoint-token", "@token", "--skill", "sum=Adds a=b", "--input-mode", "text/plain"]
     command += ["--output-mode", "image/png", "--require-signatures", "--allow-repeated-message-ids"]
     command += ["--address", stage.broker.address, "--token", stage.broker.admin_token]
     done = await asyncio.to_thread(

@@ -192,8 +192,8 @@ def test_the_commands_set_up_a_tenant_and_its_users():
     with running_broker() as broker:
         shell = QuickShell(broker)
         shell("tenants", "create", "acme", "--open-tasks", 5, "--tokens-per-day", 9)
-        assert shell.json("tenants", "set", "acme", "--open-tasks", 0)["quotas"] == {"tokens_per_day": 9}
-        token = shell("tenants", "token", "acme").strip()
+        assert shell.json("tenants", "update", "acme", "--open-tasks", 0)["quotas"] == {"tokens_per_day": 9}
+        token = shell("tenants", "create-token", "acme").strip()
         adding = ("users", "add", "dana", "--role", "auditor", "--grant", "flow:refund", "--token", token)
         assert shell.json(*adding, stdin=PASSWORD)["grants"] == ["flow:refund"]
         own = shell("users", "sign-in", "dana", "--tenant", "acme", stdin=PASSWORD).strip()

@@ -121,7 +121,7 @@ async def test_the_command_line_and_the_blocking_client(sqlite_broker):
     broker = sqlite_broker(config=settings())
     async with Stage(broker) as stage:
         shell, task_id = QuickShell(broker), await queued(stage)
-    options = ["--id", "cli", "--format", "a2a", "--webhook-token", "-"]
+    options = ["--webhook-id", "cli", "--format", "a2a", "--webhook-token", "-"]
     assert "token-secret" not in shell("webhooks", "create", task_id, URL, *options, stdin="token-secret\n")
     assert json.loads(shell("webhooks", "get", task_id, "cli", "--json"))["token"] == "token-secret"
     assert URL in shell("webhooks", "list", task_id)

@@ -11,7 +11,16 @@ from waypost.v1 import agents_pb2 as pb
 from waypost_broker.cli.credentials import KEY_FORMS, public_pem
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.printing import Printer
-from waypost_broker.cli.remote import DEFAULT_LIMIT, Limit, group, read_file, read_json, remote
+from waypost_broker.cli.remote import (
+    DEFAULT_LIMIT,
+    SECRET_FORMS,
+    Clear,
+    Limit,
+    group,
+    read_json,
+    read_secret,
+    remote,
+)
 from waypost_broker.documents import parse_document
 
 commands = group("Register and inspect agents.")
@@ -30,9 +39,7 @@ async def register(
         str, Option(help="An A2A server's card: JSON or YAML text, @FILE, or - for standard input.")
     ] = "",
     card_url: Annotated[str, Option(help="An A2A server's base URL, or that of its card.")] = "",
-    endpoint_token_file: Annotated[
-        str, Option(help="A file with the bearer token to call it with, or - for standard input.")
-    ] = "",
+    endpoint_token: Annotated[str, Option(help=f"The bearer token to call it with. {SECRET_FORMS}")] = "",
     skill: Annotated[
         list[str] | None, Option(help="What it can do: ID or ID=DESCRIPTION. Repeatable.")
     ] = None,
@@ -50,14 +57,16 @@ async def register(
     offer_as_tool: Annotated[
         bool, Option("--offer-as-tool", help="Offer it at /mcp as the tool agent__AGENT.")
     ] = False,
-    accepts: Annotated[list[str] | None, Option(help="A schema that it takes as input. Repeatable.")] = None,
+    supported_schema: Annotated[
+        list[str] | None, Option(help="A schema that it takes as input. Repeatable.")
+    ] = None,
     output_schema: Annotated[str, Option(help="The schema that its output must fit.")] = "",
     fallback_schema: Annotated[str, Option(help="An older schema whose data is upgraded for it.")] = "",
     public_key: Annotated[Path | None, Option(help=KEY_FORMS)] = None,
-    allow_caller: Annotated[list[str] | None, Option(help="Who may give it tasks. Repeatable.")] = None,
+    allowed_caller: Annotated[list[str] | None, Option(help="Who may give it tasks. Repeatable.")] = None,
     grant: Annotated[list[str] | None, Option(help="Such as intent:error_recovery. Repeatable.")] = None,
     timeout_seconds: Annotated[float, Option(help="How long one call to its endpoint may take.")] = 0,
-    clear: Annotated[list[str] | None, Option(help="A field to empty, such as grants. Repeatable.")] = None,
+    clear: Clear = None,
 ) -> None:
     """Register an agent, or change the given settings of a known one."""
     request = pb.RegisterAgentRequest(
@@ -66,7 +75,7 @@ async def register(
         endpoint=endpoint,
         card=_read_card(card) if card else b"",
         card_url=card_url,
-        endpoint_token=_read_token(endpoint_token_file) if endpoint_token_file else "",
+        endpoint_token=read_secret(endpoint_token),
         skills=map(_skill, skill or ()),
         input_modes=input_mode,
         output_modes=output_mode,
@@ -74,11 +83,11 @@ async def register(
         require_approval=require_approval,
         allow_repeated_message_ids=allow_repeated_message_ids,
         offer_as_tool=offer_as_tool,
-        supported_schemas=accepts,
+        supported_schemas=supported_schema,
         output_schema=output_schema,
         fallback_schema=fallback_schema,
         public_key=public_pem(public_key) if public_key else "",
-        allowed_callers=allow_caller,
+        allowed_callers=allowed_caller,
         grants=grant,
         timeout_seconds=timeout_seconds,
         clear=clear,
@@ -105,13 +114,6 @@ def _read_card(argument: str) -> bytes:
     if card == argument:
         raise InvalidRequest("--card takes the card itself. Give a file as @FILE, or a URL as --card-url.")
     return json.dumps(card, ensure_ascii=False, separators=(",", ":")).encode()
-
-
-def _read_token(file: str) -> str:
-    """From a file, because other users can see a command's arguments."""
-    if token := read_file(file).decode("utf-8-sig", "replace").strip():
-        return token
-    raise InvalidRequest(f"{'Standard input' if file == '-' else file} is empty.")
 
 
 def _skill(option: str) -> pb.Skill:

@@ -23,13 +23,13 @@ async def list_approvals(
     out: Printer,
     state: Annotated[str, Option(help="Only those in this state, such as void. Pending if unset.")] = "",
     every_state: Annotated[bool, Option("--all", help="Those in every state.")] = False,
-    run: Annotated[str, Option(help="Only this run's.")] = "",
+    run_id: Annotated[str, Option(help="Only this run's.")] = "",
     limit: Limit = DEFAULT_LIMIT,
 ) -> None:
     """List approvals and notices, oldest first."""
     if state and every_state:
         raise InvalidRequest("--all does not go with --state.")
-    request = pb.ListApprovalsRequest(all=every_state, run_id=run)
+    request = pb.ListApprovalsRequest(all=every_state, run_id=run_id)
     set_word(request, "state", state, "--state")
     page = await link.collect(request, "approvals", limit)
     out.listing(

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from waypost.v1 import artifacts_pb2 as pb
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.printing import Printer
-from waypost_broker.cli.remote import DEFAULT_LIMIT, IdempotencyKey, Limit, group, remote
+from waypost_broker.cli.remote import DEFAULT_LIMIT, Clear, IdempotencyKey, Lifetime, Limit, group, remote
 
 commands = group("Store files of any size, and pass them to agents by id.")
 
@@ -25,7 +25,7 @@ async def upload(
     media_type: Annotated[str, Option(help="Else it is guessed from the file's name.")] = "",
     filename: Annotated[str, Option(help="Else the file's own.")] = "",
     readers: _Readers = None,
-    ttl_seconds: Annotated[float, Option(help="It is deleted this long from now.")] = 0,
+    ttl_seconds: Lifetime = 0,
     idempotency_key: IdempotencyKey = "",
 ) -> None:
     """Store a file, and print its id."""
@@ -66,7 +66,7 @@ async def list_artifacts(
     link: Link,
     out: Printer,
     owner: Annotated[str, Option(help="Only this uploader's.")] = "",
-    task_id: Annotated[str, Option("--task", help="Only those that this task refers to.")] = "",
+    task_id: Annotated[str, Option(help="Only those that this task refers to.")] = "",
     sha256: Annotated[str, Option(help="Only those with this content.")] = "",
     limit: Limit = DEFAULT_LIMIT,
 ) -> None:
@@ -82,8 +82,8 @@ async def update(
     out: Printer,
     artifact_id: str,
     readers: _Readers = None,
-    ttl_seconds: Annotated[float, Option(help="It is deleted this long from now.")] = 0,
-    clear: Annotated[list[str] | None, Option(help="A setting to empty: readers or ttl_seconds.")] = None,
+    ttl_seconds: Lifetime = 0,
+    clear: Clear = None,
 ) -> None:
     """Replace an artifact's readers or its lifetime."""
     request = pb.UpdateArtifactRequest(

@@ -42,14 +42,14 @@ async def search(
     caller: Annotated[str, Option(help="Who submitted it: an agent, a flow or user:NAME.")] = "",
     receiver: Annotated[str, Option(help="The agent, flow or tool:NAME that it was for.")] = "",
     end_user: Annotated[str, Option(help="The person that it was done for, as user:NAME.")] = "",
-    task: Annotated[str, Option(help="Only this task.")] = "",
+    task_id: Annotated[str, Option(help="Only this task.")] = "",
     state: Annotated[str, Option(help="Only those in this state, such as failed.")] = "",
     since: _Since = "",
     until: _Until = "",
     limit: Limit = DEFAULT_LIMIT,
 ) -> bool:
     """List tasks, runs and tool calls, newest first. Exits 1 if a task's row disagrees with the log."""
-    request = pb.SearchAuditRequest(caller=caller, receiver=receiver, end_user=end_user, task_id=task)
+    request = pb.SearchAuditRequest(caller=caller, receiver=receiver, end_user=end_user, task_id=task_id)
     set_word(request, "state", state, "--state")
     _set_period(request, since, until)
     page = await link.collect(request, "records", limit)
@@ -101,7 +101,7 @@ async def verify(
     saved: Annotated[
         list[Path] | None, Option("--checkpoint", help="The log must hold all that this covers. Repeatable.")
     ] = None,
-    key: Annotated[list[Path] | None, Option(help=_KEY_HELP)] = None,
+    key: Annotated[list[Path] | None, Option("--public-key", help=_KEY_HELP)] = None,
 ) -> bool:
     """Check the whole log. Exits 1 if a record was edited, removed or moved."""
     request = pb.VerifyLogRequest(public_keys=[each.pem for each in _read_keys(key or ())])
@@ -112,7 +112,7 @@ async def verify(
     if verdict.unwitnessed_events and not out.as_json:
         print_note("Some records were signed as found in the database. A crash leaves a few seconds of them.")
     if not verdict.keys_pinned and not out.as_json:
-        print_note("The trusted keys came from the database. Give --key to trust only your own copy.")
+        print_note("The trusted keys came from the database. Give --public-key to trust only your own copy.")
     return bool(verdict.intact)
 
 
@@ -139,7 +139,7 @@ async def export(
 @commands.command("verify-bundle")
 def verify_exported(
     file: Annotated[Path, Argument(help="A bundle from `waypost audit export`.")],
-    key: Annotated[list[Path], Option(help=_KEY_HELP)],
+    key: Annotated[list[Path], Option("--public-key", help=_KEY_HELP)],
     as_json: AsJson = False,
 ) -> None:
     """Check a bundle and tell its story. No broker is needed. Exits 1 if it was changed."""

@@ -35,7 +35,7 @@ async def create(
     out: Printer,
     schema: str,
     data: _Data,
-    context_id: Annotated[str, Option("--id", help="A reserved id.")] = "",
+    context_id: Annotated[str, Option(help="A reserved id.")] = "",
     domain: Annotated[str, Option(help="What a new id starts with.")] = "",
     reader: Annotated[list[str] | None, Option(help="Who else may read it. Repeatable.")] = None,
     writer: Annotated[list[str] | None, Option(help="Who else may write it. Repeatable.")] = None,
@@ -114,7 +114,7 @@ async def patch(
 
 
 @remote(commands)
-async def history(
+async def versions(
     link: Link, out: Printer, context_id: str, after: _After = 0, limit: Limit = DEFAULT_LIMIT
 ) -> None:
     """List the versions, oldest first."""
@@ -129,12 +129,12 @@ async def list_contexts(
     link: Link,
     out: Printer,
     domain: Annotated[str, Option(help="Only this domain.")] = "",
-    schema: Annotated[str, Option(help="Only this schema.")] = "",
+    schema_id: Annotated[str, Option(help="Only this schema.")] = "",
     participant: Annotated[str, Option(help="Only contexts with this participant.")] = "",
     limit: Limit = DEFAULT_LIMIT,
 ) -> None:
     """List the contexts that you may read."""
-    request = pb.ListContextsRequest(domain=domain, schema_id=schema, participant=participant)
+    request = pb.ListContextsRequest(domain=domain, schema_id=schema_id, participant=participant)
     page = await link.collect(request, "contexts", limit)
     out.listing(page, "contexts", ("context_id", "version", "schema_id", "owner", "updated_at"))
 

@@ -23,13 +23,15 @@ from waypost_broker.cli.remote import (
     set_word,
 )
 
-keys = group("Make signing keys, and manage the keys and tokens that a broker accepts.")
-tokens = group("Make bearer tokens. `waypost keys` lists and revokes them.")
-clients = group("Make OAuth clients. `waypost keys` lists and revokes them.")
+keys = group("Make signing keys, and give them to agents.")
+tokens = group("Make bearer tokens. `waypost credentials` lists and revokes them.")
+clients = group("Make OAuth clients. `waypost credentials` lists and revokes them.")
+credentials = group("List and revoke keys, tokens, OAuth clients and certificates.")
 commands = typer.Typer()
 commands.add_typer(keys, name="keys")
 commands.add_typer(tokens, name="tokens")
-commands.add_typer(clients, name="clients")
+commands.add_typer(clients, name="oauth-clients")
+commands.add_typer(credentials, name="credentials")
 
 KEY_FORMS = "A PEM public key or certificate. Of a private key, only the public half is sent."
 _KeyFile = Annotated[Path, typer.Argument(help=KEY_FORMS)]
@@ -83,7 +85,7 @@ async def rotate(
     out: Printer,
     agent_type: str,
     file: _KeyFile,
-    overlap_seconds: Annotated[
+    retire_others_after_seconds: Annotated[
         float, typer.Option(help="How long the agent's other keys still work.")
     ] = 3600,
     ttl_seconds: Lifetime = 0,
@@ -93,12 +95,12 @@ async def rotate(
         agent_type=agent_type,
         public_key=public_pem(file),
         ttl_seconds=ttl_seconds,
-        retire_others_after_seconds=overlap_seconds,
+        retire_others_after_seconds=retire_others_after_seconds,
     )
     out.record(await link.call(request))
 
 
-@remote(keys, "list")
+@remote(credentials, "list")
 async def list_credentials(
     link: Link,
     out: Printer,
@@ -111,7 +113,7 @@ async def list_credentials(
 
 
 # A key's id is base64url, so it may start with a hyphen.
-@remote(keys, ignore_unknown_options=True, help_option_names=["--help"])
+@remote(credentials, ignore_unknown_options=True, help_option_names=["--help"])
 async def revoke(link: Link, out: Printer, credential_id: str) -> None:
     """End a credential for good, and cut its open streams."""
     out.record(await link.call(pb.RevokeCredentialRequest(credential_id=credential_id)))

@@ -62,13 +62,14 @@ def _steps_for_node(wait: pb.Wait, explanation: pb.RunExplanation) -> list[str]:
     if wait.reason == pb.WAIT_REASON_APPROVAL:
         return _deciding(wait.approval_id)
     if wait.reason == pb.WAIT_REASON_OUTCOME:
-        return ["waypost tools ledger --state unknown", "waypost tools resolve CALL_ID done|not-done|retry"]
+        return ["waypost tools effects --state unknown", "waypost tools resolve CALL_ID done|not-done|retry"]
     if wait.reason == pb.WAIT_REASON_ANSWER:
         # The run takes the answer only while nothing else in it is under way.
         is_working = explanation.state == tasks_pb2.TASK_STATE_WORKING
         return [f"waypost tasks resume {wait.task_id if is_working else explanation.run_id} ANSWER"]
     place = f"{explanation.run_id} {shlex.quote(wait.node_id)}"
-    return [_REMEDIES.get(wait.reason, "Wait, or step in:"), f"waypost runs retry|skip|cancel-node {place}"]
+    remedy = _REMEDIES.get(wait.reason, "Wait, or step in:")
+    return [remedy, f"waypost runs retry-node|skip-node|cancel-node {place}"]
 
 
 async def _steps_for_run(link: Link, run: pb.Run) -> list[str]:
@@ -83,7 +84,7 @@ async def _steps_for_run(link: Link, run: pb.Run) -> list[str]:
     # The broker continues no run that has a parent or an approval of its own.
     if run.error.reason == "NODE_FAILED" and not (task.parent_task_id or task.approval_id):
         place = f"{run.run_id} {shlex.quote(msgspec.json.decode(run.error.details)['node_id'])}"
-        return [f"waypost runs retry {place}", f"waypost runs skip {place} --output JSON"]
+        return [f"waypost runs retry-node {place}", f"waypost runs skip-node {place} --output JSON"]
     return [f"waypost runs get {run.run_id}"]
 
 

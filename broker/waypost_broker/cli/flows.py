@@ -47,7 +47,7 @@ async def publish(
     link: Link,
     out: Printer,
     file: _File,
-    canary: _Canary = None,
+    canary_percent: _Canary = None,
     base_version: Annotated[
         int | None, Option(help="Fail unless this is the latest version. 0 stands for a new flow.")
     ] = None,
@@ -56,7 +56,7 @@ async def publish(
     """Make a definition the flow's next version. Runs that are under way keep theirs."""
     request = pb.PublishFlowRequest(
         document=read_file(file),
-        canary_percent=canary or 0,
+        canary_percent=canary_percent or 0,
         base_version=base_version,
         idempotency_key=idempotency_key,
     )
@@ -109,12 +109,12 @@ async def release(
     out: Printer,
     flow_id: str,
     version: Annotated[int, Option(help="The canary if unset.")] = 0,
-    canary: _Canary = None,
+    canary_percent: _Canary = None,
     idempotency_key: IdempotencyKey = "",
 ) -> None:
     """Give all new runs, or a share of them, to a version that is already published."""
     request = pb.ReleaseFlowRequest(
-        flow_id=flow_id, version=version, canary_percent=canary or 0, idempotency_key=idempotency_key
+        flow_id=flow_id, version=version, canary_percent=canary_percent or 0, idempotency_key=idempotency_key
     )
     flow = await link.call(request)
     out.line(flow, _shares(flow))

@@ -23,6 +23,7 @@ Command = Callable[..., Awaitable[bool | None]]
 """Takes a Link, a Printer and its own parameters. Returning False makes the exit status 1."""
 
 JSON_FORMS = "JSON text, @FILE, or - for standard input."
+SECRET_FORMS = "Text, @FILE, or - for standard input. Other users can see a command line."
 DEFAULT_LIMIT = 1000
 NEEDS_A_PERSON = 3
 """The exit status when nothing has failed, but someone has to look."""
@@ -40,6 +41,7 @@ Scopes = Annotated[
     list[str] | None,
     typer.Option("--scope", help="Pass on only this one of your scopes. Repeatable. '' passes on none."),
 ]
+Clear = Annotated[list[str] | None, typer.Option(help="A field to empty, as REST names it. Repeatable.")]
 Lifetime = Annotated[float, typer.Option(help="It expires this long from now.")]
 
 
@@ -161,6 +163,13 @@ def read_json(argument: str) -> bytes:
     if not (content := read_file(argument.removeprefix("@"))):
         raise InvalidRequest(f"{'Standard input' if argument == '-' else argument[1:]} is empty.")
     return content
+
+
+def read_secret(argument: str) -> str:
+    secret = read_json(argument).decode("utf-8-sig", "replace").strip()
+    if argument and not secret:
+        raise InvalidRequest("The secret is blank.")
+    return secret
 
 
 def set_word(request: Message, field: str, word: str, option: str) -> None:

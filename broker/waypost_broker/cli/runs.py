@@ -47,7 +47,7 @@ async def start(
     out: Printer,
     flow_id: str,
     input: Annotated[str, Argument(help=JSON_FORMS)] = "",
-    context: Annotated[str, Option(help="A context to be the run's, whose data is the input.")] = "",
+    context_id: Annotated[str, Option(help="A context to be the run's, whose data is the input.")] = "",
     deadline_seconds: Annotated[float, Option(help="Less time than the flow allows.")] = 0,
     token_budget: Annotated[int, Option(help="Fewer tokens than the flow allows.")] = 0,
     scopes: Scopes = None,
@@ -63,7 +63,7 @@ async def start(
     request = pb.StartRunRequest(
         flow_id=flow_id,
         input=read_json(input),
-        context_id=context,
+        context_id=context_id,
         deadline_seconds=deadline_seconds,
         token_budget=token_budget,
         scope=scope_text(scopes),
@@ -87,12 +87,12 @@ async def get(link: Link, out: Printer, run_id: str, wait: _Wait = False) -> boo
 async def list_runs(
     link: Link,
     out: Printer,
-    flow: Annotated[str, Option(help="Only this flow's runs.")] = "",
+    flow_id: Annotated[str, Option(help="Only this flow's runs.")] = "",
     state: Annotated[str, Option(help="Only the runs in this state, such as input-required.")] = "",
     limit: Limit = DEFAULT_LIMIT,
 ) -> None:
     """List runs, newest first."""
-    request = pb.ListRunsRequest(flow_id=flow)
+    request = pb.ListRunsRequest(flow_id=flow_id)
     set_word(request, "state", state, "--state")
     page = await link.collect(request, "runs", limit)
     out.listing(page, "runs", ("run_id", "state", "flow_id", "flow_version", "submitted_by", "updated_at"))
@@ -123,8 +123,8 @@ async def explain(link: Link, out: Printer, run_id: str) -> None:
         await print_explanation(link, explanation)
 
 
-@remote(commands)
-async def retry(
+@remote(commands, "retry-node")
+async def retry_node(
     link: Link,
     out: Printer,
     run_id: str,
@@ -139,8 +139,8 @@ async def retry(
     _report(out, await link.call(order), run_id, f"Started {node_id} again.")
 
 
-@remote(commands)
-async def skip(
+@remote(commands, "skip-node")
+async def skip_node(
     link: Link,
     out: Printer,
     run_id: str,

@@ -42,11 +42,11 @@ async def validate(
     out: Printer,
     schema: str,
     data: Annotated[str, Argument(help=JSON_FORMS)],
-    mapping_from: Annotated[str, Option(help="DATA is a mapping that reads this source schema.")] = "",
+    source_schema_id: Annotated[str, Option(help="DATA is a mapping that reads this source schema.")] = "",
 ) -> bool:
     """Check data, or a mapping, against a schema. Exits 1 if it does not fit."""
-    request = pb.ValidateSchemaRequest(schema_id=schema, source_schema_id=mapping_from)
-    setattr(request, "mapping" if mapping_from else "data", read_json(data))
+    request = pb.ValidateSchemaRequest(schema_id=schema, source_schema_id=source_schema_id)
+    setattr(request, "mapping" if source_schema_id else "data", read_json(data))
     verdict = await link.call(request)
     out.listing(verdict, "violations", ("field", "message"))
     return bool(verdict.valid)

@@ -6,8 +6,9 @@ from typer import Argument, Option
 
 from waypost._calls import scope_text
 from waypost.errors import InvalidRequest
-from waypost.v1 import approvals_pb2, messages_pb2
+from waypost.v1 import messages_pb2
 from waypost.v1 import tasks_pb2 as pb
+from waypost_broker.cli import holds
 from waypost_broker.cli.events import summary, watch_task
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.printing import Printer, print_json
@@ -45,19 +46,17 @@ async def submit(
     skill: Annotated[str, Option(help="The id of the skill that it needs.")] = "",
     tag: Annotated[list[str] | None, Option(help="Route it to a skill with this tag. Repeatable.")] = None,
     query: Annotated[str, Option(help="Route it to the skill that best matches this sentence.")] = "",
-    context: Annotated[str, Option(help="A context whose data is the input.")] = "",
+    context_id: Annotated[str, Option(help="A context whose data is the input.")] = "",
     context_version: _ContextVersion = None,
     message: Annotated[str, Option(help="Text to say to the agent.")] = "",
     write_output: _WriteOutput = "",
     deadline_seconds: _Deadline = 0,
     max_attempts: _MaxAttempts = 0,
     token_budget: Annotated[int, Option(help="It fails once agents report more tokens than this.")] = 0,
-    approval: Annotated[
-        bool, Option("--approval", help="Hold it for a person's approval. The next three imply this.")
-    ] = False,
-    approval_description: Annotated[str, Option(help="What the approver is asked.")] = "",
-    approver: Annotated[list[str] | None, Option(help="A user who may decide. Repeatable.")] = None,
-    approval_timeout_seconds: Annotated[float, Option(help="How long the approvers have.")] = 0,
+    approval: holds.Approval = False,
+    approval_description: holds.Description = "",
+    approver: holds.Approvers = None,
+    approval_timeout_seconds: holds.Timeout = 0,
     scopes: Scopes = None,
     metadata: Metadata = "",
     intent: Intent = "",
@@ -67,25 +66,20 @@ async def submit(
     """Queue a task with an input, a context or a message."""
     if (skill or tag or query) and not input and _is_input(agent_type):
         agent_type, input = "", agent_type
-    policy = approvals_pb2.ApprovalPolicy(
-        description=approval_description,
-        approvers=[f"user:{name.removeprefix('user:')}" for name in approver or ()],
-        timeout_seconds=approval_timeout_seconds,
-    )
     request = pb.SubmitTaskRequest(
         agent_type=agent_type,
         skill=skill,
         tags=tag,
         query=query,
         input=read_json(input),
-        context_id=context,
+        context_id=context_id,
         context_version=context_version,
         message=_message(message),
         deadline_seconds=deadline_seconds,
         max_attempts=max_attempts,
         token_budget=token_budget,
         scope=scope_text(scopes),
-        approval=policy if approval or policy.ListFields() else None,
+        approval=holds.policy(approval, approval_description, approver, approval_timeout_seconds),
         metadata=read_json(metadata),
         intent=intent,
         idempotency_key=idempotency_key,
@@ -147,13 +141,13 @@ async def get(
 async def list_tasks(
     link: Link,
     out: Printer,
-    agent: _OnlyAgent = "",
-    context: _OnlyContext = "",
+    agent_type: _OnlyAgent = "",
+    context_id: _OnlyContext = "",
     state: Annotated[str, Option(help="Only the tasks in this state, such as input-required.")] = "",
     limit: Limit = DEFAULT_LIMIT,
 ) -> None:
     """List tasks, newest first."""
-    request = pb.ListTasksRequest(agent_type=agent, context_id=context)
+    request = pb.ListTasksRequest(agent_type=agent_type, context_id=context_id)
     set_word(request, "state", state, "--state")
     page = await link.collect(request, "tasks", limit)
     out.listing(page, "tasks", ("task_id", "state", "agent_type", "attempt", "context_id", "updated_at"))
@@ -186,19 +180,21 @@ async def watch(
     out: Printer,
     task_id: Annotated[str, Argument(help="One task. Without it, every task that the filters pass.")] = "",
     after: Annotated[int, Option(help="For one task: start after this event.")] = 0,
-    agent: _OnlyAgent = "",
-    context: _OnlyContext = "",
+    agent_type: _OnlyAgent = "",
+    context_id: _OnlyContext = "",
     from_start: Annotated[bool, Option("--from-start", help="For many: start at the oldest event.")] = False,
     cursor: Annotated[str, Option(help="For many: resume from this cursor, which --json shows.")] = "",
 ) -> bool:
     """Print events as they happen. For one task, stop at its end, and exit 1 unless it completed."""
-    if task_id and (agent or context or from_start or cursor):
-        raise InvalidRequest("--agent, --context, --from-start and --cursor do not go with a task id.")
+    if task_id and (agent_type or context_id or from_start or cursor):
+        raise InvalidRequest("--agent-type, --context-id, --from-start and --cursor take no task id.")
     if task_id:
         return await watch_task(link, out, task_id, after)
     if after:
         raise InvalidRequest("--after needs a task id.")
-    request = pb.WatchTasksRequest(agent_type=agent, context_id=context, cursor=cursor, from_start=from_start)
+    request = pb.WatchTasksRequest(
+        agent_type=agent_type, context_id=context_id, cursor=cursor, from_start=from_start
+    )
     async for place in link.follow(request, place="cursor", resume_at="cursor"):
         if out.as_json or place.HasField("event"):
             out.line(place, *summary(place.event))

@@ -30,7 +30,7 @@ async def create(
     artifact_bytes: _Count = None,
     private_network: Annotated[bool, Option("--private-network", help=_PRIVATE_NETWORK)] = False,
 ) -> None:
-    """Add a tenant. `tenants token` then lets its administrator in."""
+    """Add a tenant. `tenants create-token` then lets its administrator in."""
     quotas = _quotas(calls_per_second, open_tasks, tokens_per_day, tokens_per_month, artifact_bytes)
     request = pb.CreateTenantRequest(
         name=name, description=description or "", quotas=quotas, private_network=private_network
@@ -38,8 +38,8 @@ async def create(
     out.record(await link.call(request))
 
 
-@remote(commands, "set")
-async def change(
+@remote(commands)
+async def update(
     link: Link,
     out: Printer,
     name: str,
@@ -84,8 +84,8 @@ async def resume(link: Link, out: Printer, name: str) -> None:
     out.record(await link.call(pb.UpdateTenantRequest(name=name, suspended=False)))
 
 
-@remote(commands)
-async def token(
+@remote(commands, "create-token")
+async def create_token(
     link: Link,
     out: Printer,
     name: str,

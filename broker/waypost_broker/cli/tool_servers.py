@@ -8,7 +8,7 @@ from waypost.v1 import tools_pb2 as pb
 from waypost_broker import protojson
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.printing import Printer, print_note
-from waypost_broker.cli.remote import DEFAULT_LIMIT, JSON_FORMS, Limit, group, read_json, remote
+from waypost_broker.cli.remote import DEFAULT_LIMIT, JSON_FORMS, Clear, Limit, group, read_json, remote
 from waypost_broker.cli.wording import counted
 
 commands = group("Register the MCP servers whose tools the gateway offers.")
@@ -26,7 +26,7 @@ async def register(
     secret: Annotated[str, Option(help="The name of the secret to send it.")] = "",
     secret_header: Annotated[str, Option(help="The header for that, in place of a bearer token.")] = "",
     credentials: Annotated[str, Option(help=f"A list of rules that choose other secrets: {JSON_FORMS}")] = "",
-    clear: Annotated[list[str] | None, Option(help="A setting to empty. Repeatable.")] = None,
+    clear: Clear = None,
 ) -> None:
     """Register a server or change what is given, and read what it offers."""
     request = pb.RegisterToolServerRequest(

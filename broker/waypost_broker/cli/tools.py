@@ -4,9 +4,10 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from waypost.v1 import approvals_pb2, tasks_pb2, tools_pb2
+from waypost.v1 import tasks_pb2, tools_pb2
 from waypost.v1 import tool_calls_pb2 as pb
 from waypost_broker import protojson
+from waypost_broker.cli import holds
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.printing import Printer, print_document, print_json, print_note
 from waypost_broker.cli.remote import (
@@ -37,18 +38,16 @@ async def list_tools(link: Link, out: Printer, server: _Server = "", limit: Limi
     out.listing(page, "tools", ("name", "frozen", "description"))
 
 
-@remote(commands)
-async def policy(
+@remote(commands, "set-policy")
+async def set_policy(
     link: Link,
     out: Printer,
     name: str,
-    approval: Annotated[
-        bool, Option("--approval", help="Hold each call for a person. The next four imply this.")
-    ] = False,
+    approval: holds.Approval = False,
     approval_when: Annotated[str, Option(help="Only if this holds, as in '$.arguments.amount > 100'.")] = "",
-    approval_description: Annotated[str, Option(help="What the approver is asked.")] = "",
-    approver: Annotated[list[str] | None, Option(help="Who may decide. Repeatable.")] = None,
-    approval_timeout_seconds: Annotated[float, Option(help="How long the approvers have.")] = 0,
+    approval_description: holds.Description = "",
+    approver: holds.Approvers = None,
+    approval_timeout_seconds: holds.Timeout = 0,
     business_key: Annotated[str, Option(help="An expression, such as '$.arguments.order_id'.")] = "",
     require_business_key: Annotated[
         bool, Option("--require-business-key", help="Callers must give one.")
@@ -58,14 +57,10 @@ async def policy(
     allow_secrets: Annotated[bool, Option("--allow-secrets", help="Turn the secret scan off.")] = False,
 ) -> None:
     """Replace a tool's whole policy: what is left out is turned off."""
-    held = approvals_pb2.ApprovalPolicy(
-        description=approval_description,
-        approvers=[f"user:{person.removeprefix('user:')}" for person in approver or ()],
-        timeout_seconds=approval_timeout_seconds,
-        when=approval_when,
-    )
     terms = tools_pb2.ToolPolicy(
-        approval=held if approval or held.ListFields() else None,
+        approval=holds.policy(
+            approval, approval_description, approver, approval_timeout_seconds, approval_when
+        ),
         business_key=business_key,
         require_business_key=require_business_key,
         scopes=scope,
@@ -102,16 +97,16 @@ async def get_call(link: Link, out: Printer, call_id: str) -> bool:
 
 
 @remote(commands)
-async def ledger(
+async def effects(
     link: Link,
     out: Printer,
-    tool: Annotated[str, Option(help="Only this tool's.")] = "",
+    name: Annotated[str, Option(help="Only this tool's.")] = "",
     business_key: Annotated[str, Option(help="Only those with this key.")] = "",
     state: Annotated[str, Option(help="open, done, unknown or not-done.")] = "",
     limit: Limit = DEFAULT_LIMIT,
 ) -> None:
     """List the side effects by tool and business key."""
-    request = pb.ListEffectsRequest(name=tool, business_key=business_key)
+    request = pb.ListEffectsRequest(name=name, business_key=business_key)
     set_word(request, "state", state, "--state")
     page = await link.collect(request, "effects", limit)
     out.listing(page, "effects", ("name", "business_key", "state", "call_id", "updated_at"))

@@ -9,7 +9,7 @@ from waypost.v1 import users_pb2 as pb
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.passwords import read_password
 from waypost_broker.cli.printing import Printer
-from waypost_broker.cli.remote import DEFAULT_LIMIT, Limit, group, remote
+from waypost_broker.cli.remote import DEFAULT_LIMIT, Clear, Limit, group, remote
 
 commands = group("Keep people's accounts, and sign in. A password comes from a prompt or standard input.")
 
@@ -37,8 +37,8 @@ async def add(
     out.record(await link.call(pb.SaveUserRequest(name=name, roles=role, grants=grant, password=password)))
 
 
-@remote(commands, "set")
-async def change(
+@remote(commands)
+async def update(
     link: Link,
     out: Printer,
     name: str,
@@ -46,13 +46,13 @@ async def change(
     grant: Annotated[
         list[str] | None, Option(help="Such as flow:refund, in place of their grants. Repeatable.")
     ] = None,
-    no_grants: Annotated[bool, Option("--no-grants", help="Take all their grants away.")] = False,
+    clear: Clear = None,
     new_password: Annotated[bool, Option("--new-password", help="Ask for a new password.")] = False,
 ) -> None:
     """Change a user's roles, grants or password, which revokes their tokens."""
-    if not (role or grant or no_grants or new_password):
-        raise InvalidRequest("Give --role, --grant, --no-grants or --new-password.")
-    request = pb.SaveUserRequest(name=name, roles=role, grants=grant, clear=["grants"] if no_grants else [])
+    if not (role or grant or clear or new_password):
+        raise InvalidRequest("Give --role, --grant, --clear or --new-password.")
+    request = pb.SaveUserRequest(name=name, roles=role, grants=grant, clear=clear)
     await _change(link, out, request, new_password)
 
 
@@ -104,7 +104,7 @@ async def _new_password(link: Link) -> str:
 async def _require_free(link: Link, name: str) -> None:
     """The broker has one call for adding and changing, so a name that is taken would lose its password."""
     if await _exists(link, name):
-        raise AlreadyExists(f"There is a user {name} already. `waypost users set` changes one.")
+        raise AlreadyExists(f"There is a user {name} already. `waypost users update` changes one.")
 
 
 async def _exists(link: Link, name: str) -> bool:

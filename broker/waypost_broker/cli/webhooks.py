@@ -7,11 +7,18 @@ from typer import Option
 from waypost.v1 import webhooks_pb2 as pb
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.printing import Printer
-from waypost_broker.cli.remote import DEFAULT_LIMIT, IdempotencyKey, Limit, group, read_file, remote, set_word
+from waypost_broker.cli.remote import (
+    DEFAULT_LIMIT,
+    SECRET_FORMS,
+    IdempotencyKey,
+    Limit,
+    group,
+    read_secret,
+    remote,
+    set_word,
+)
 
 commands = group("Have a task's events posted to a URL.")
-
-_SECRET_FORMS = "Text, @FILE, or - for standard input."
 
 
 @remote(commands)
@@ -20,20 +27,20 @@ async def create(
     out: Printer,
     task_id: str,
     url: str,
-    webhook_id: Annotated[str, Option("--id", help="Its id. One that the task has is replaced.")] = "",
+    webhook_id: Annotated[str, Option(help="Its id. One that the task has is replaced.")] = "",
     shape: Annotated[str, Option("--format", help="a2a or a2a-legacy. Else Waypost's own events.")] = "",
-    webhook_token: Annotated[str, Option(help=f"Sent as X-A2A-Notification-Token. {_SECRET_FORMS}")] = "",
+    webhook_token: Annotated[str, Option(help=f"Sent as X-A2A-Notification-Token. {SECRET_FORMS}")] = "",
     auth_scheme: Annotated[str, Option(help="The Authorization header's scheme, such as Bearer.")] = "",
-    auth_credentials: Annotated[str, Option(help=f"What follows the scheme. {_SECRET_FORMS}")] = "",
+    auth_credentials: Annotated[str, Option(help=f"What follows the scheme. {SECRET_FORMS}")] = "",
     idempotency_key: IdempotencyKey = "",
 ) -> None:
     """Post the task's events from now on, or its final one if it has ended."""
     webhook = pb.Webhook(
         webhook_id=webhook_id,
         url=url,
-        token=_read_secret(webhook_token),
+        token=read_secret(webhook_token),
         auth_scheme=auth_scheme,
-        auth_credentials=_read_secret(auth_credentials),
+        auth_credentials=read_secret(auth_credentials),
     )
     set_word(webhook, "format", shape, "--format")
     request = pb.CreateWebhookRequest(task_id=task_id, webhook=webhook, idempotency_key=idempotency_key)
@@ -60,13 +67,6 @@ async def delete(link: Link, out: Printer, task_id: str, webhook_id: str) -> Non
     """Remove a webhook, and stop its posts."""
     request = pb.DeleteWebhookRequest(task_id=task_id, webhook_id=webhook_id)
     out.line(await link.call(request), f"Deleted {webhook_id}.")
-
-
-def _read_secret(argument: str) -> str:
-    """Other users can see a command line, so a secret may come from a file."""
-    if argument != "-" and not argument.startswith("@"):
-        return argument
-    return read_file(argument.removeprefix("@")).decode(errors="replace").strip()
 
 
 def _for_showing(webhook: pb.Webhook, out: Printer) -> pb.Webhook:
