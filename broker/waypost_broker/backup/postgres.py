@@ -10,9 +10,9 @@ from waypost.errors import InvalidRequest, NotFound
 from waypost_broker.backup import layout
 from waypost_broker.backup.layout import Record, Source
 from waypost_broker.store import backend
-from waypost_broker.store.postgres import FAILURES, MIGRATION_LOCK, unusable
+from waypost_broker.store.connector import FAILURES, Connector, unusable
+from waypost_broker.store.postgres import MIGRATION_LOCK, check_server
 
-_CONNECT_SECONDS = 10
 _ROWS_AT_ONCE = 200
 _IS_IN_USE = "SELECT to_regclass('migrations') IS NOT NULL"
 _NO_TIME_LIMITS = (
@@ -67,8 +67,8 @@ class PostgresDatabase:
     @contextlib.asynccontextmanager
     async def _transaction(self, **options: Any) -> AsyncIterator[Any]:
         try:
-            connection = await asyncpg.connect(self._url, timeout=_CONNECT_SECONDS, statement_cache_size=0)
-        except (*FAILURES, ValueError) as error:
+            connection = await Connector(self._url, statement_cache_size=0).connect()
+        except FAILURES as error:
             raise unusable(error) from None
         try:
             async with connection.transaction(**options):
@@ -81,6 +81,7 @@ class PostgresDatabase:
 
 
 async def _require_empty(connection: Any) -> None:
+    await check_server(connection)
     if await connection.fetchval(_IS_IN_USE):
         raise InvalidRequest(
             "A broker has used this PostgreSQL database, and it is never overwritten. Create an empty one."

@@ -32,7 +32,7 @@ class Connector:
         user, at, hosts = parts.netloc.rpartition("@")
         if "@" in user:
             raise unusable(ValueError())
-        self._options = options | {"timeout": seconds if seconds > 0 else _CONNECT_SECONDS}
+        self._options: dict[str, Any] = options | {"timeout": seconds if seconds > 0 else _CONNECT_SECONDS}
         if query.get("sslrootcert") == "system":
             # As in libpq, this means OpenSSL's own authorities, and a check of the host's name.
             if "sslcert" in query:
@@ -50,7 +50,7 @@ class Connector:
         failures = []
         for url in tuple(self._urls):
             try:
-                connection = await asyncpg.connect(url, **self._options)
+                connection: asyncpg.Connection[asyncpg.Record] = await asyncpg.connect(url, **self._options)
             except _TRY_THE_NEXT as error:
                 failures.append(error)
             except (ValueError, OverflowError) as error:
