@@ -6,3 +6,6 @@ lint:
   # The session's messages are frames, not requests.
   ignore_only:
     RPC_REQUEST_STANDARD_NAME: [waypost/v1/session.proto]
+breaking:
+  # The strictest set, which keeps generated code compiling as well as the wire format.
+  use: [FILE]

@@ -18,7 +18,7 @@ _FORMS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class StoredArtifact:
     """Content in the artifact store. A task's `Artifact` is a list of parts, which may refer to these."""
 
@@ -106,7 +106,7 @@ class Artifact(_Parts):
     description: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ArtifactChunk:
     """An artifact, or the next piece of one."""
 

@@ -29,7 +29,7 @@ _BUNDLE = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class CaseRecord:
     """A verified record of the log. `caller` and `receiver` are set on a task's own events."""
 
@@ -49,7 +49,7 @@ class CaseRecord:
     """Whether the node that signed it had also written it, rather than found it in the database."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Case:
     """A verified bundle. Its records are in order of time, and `key_ids` are the keys that it rests on."""
 
@@ -83,9 +83,13 @@ def verify_bundle(bundle: bytes | str, public_keys: Iterable[PublicKey]) -> Case
         content, statement, trusted, "The bundle's heading, or the list or order of its records,"
     )
     signers = dict.fromkeys(signed["key_id"] for signed in (content, *content["checkpoints"]))
-    exported_at = _time(content["exported_at"])
     return Case(
-        content["tenant"], content["task_id"], exported_at, content["exported_by"], tuple(signers), records
+        tenant=content["tenant"],
+        task_id=content["task_id"],
+        exported_at=_time(content["exported_at"]),
+        exported_by=content["exported_by"],
+        key_ids=tuple(signers),
+        records=records,
     )
 
 
@@ -112,18 +116,18 @@ def _prove(record: Mapping[str, Any], checkpoints: Sequence[Mapping[str, Any]]) 
     if "payload" in record and sha256(record["payload"]).digest() != record["payload_hash"]:
         raise LogDamaged(f"{what} has a payload that does not match its hash.")
     proven = CaseRecord(
-        record["subject"],
-        record["number"],
-        record["kind"],
-        record["actor"],
-        _time(record["at"]),
-        record["owner"],
-        record["agent_type"],
-        record["context_id"],
-        json.loads(record["detail"] or "{}"),
-        record["payload_hash"].hex(),
-        record.get("payload"),
-        checkpoint["witnessed"],
+        subject=record["subject"],
+        number=record["number"],
+        kind=record["kind"],
+        actor=record["actor"],
+        created_at=_time(record["at"]),
+        caller=record["owner"],
+        receiver=record["agent_type"],
+        context_id=record["context_id"],
+        detail=json.loads(record["detail"] or "{}"),
+        payload_hash=record["payload_hash"].hex(),
+        payload=record.get("payload"),
+        witnessed=checkpoint["witnessed"],
     )
     return proven, digest
 

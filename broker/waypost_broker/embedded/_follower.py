@@ -19,7 +19,7 @@ _CAN_UNBLOCK = ("agent/", "tool-server/")
 _GATHER_SECONDS = 0.05
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class SyncReport:
     """How far an edge is in step with its central broker."""
 
@@ -47,7 +47,7 @@ class Follower:
 
     async def sync(self) -> SyncReport:
         error = await self._fetch()
-        return SyncReport(error, await self._adopt())
+        return SyncReport(error=error, problems=await self._adopt())
 
     async def close(self) -> None:
         await self._background.close()
