@@ -10,7 +10,7 @@ PACKAGES := $(STUDIO)/node_modules/.package-lock.json
 # Node is pinned with the other tools, so the machine needs none.
 NPM := PATH="$(CURDIR)/$(BIN):$$PATH" npm --prefix $(STUDIO) --loglevel error
 
-.PHONY: setup studio demo test lint lint-python lint-studio wheel chaos bench load protos pin
+.PHONY: setup studio demo test lint lint-python lint-studio wheel chaos bench load protos baseline pin
 
 setup: .venv/ready
 
@@ -70,6 +70,9 @@ load: setup
 
 protos: setup
 	$(BIN)/python scripts/protos.py generate
+
+baseline: setup
+	$(BIN)/python -m tests.release
 
 pin:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
