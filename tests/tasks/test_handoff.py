@@ -143,6 +143,30 @@ async def test_a_producer_that_ends_without_a_valid_output_frees_the_context_unc
     assert (freed.version, freed.data) == (1, {"n": 1})
 
 
+@pytest.mark.parametrize("mode", ["merge", "replace"])
+async def test_a_handler_that_returns_nothing_leaves_the_context_as_it_was(stage, mode):
+    async def only_acts(task):
+        pass
+
+    agent, context = await stage.agent(), await stage.context({"n": 1})
+    await stage.serve(agent, only_acts)
+    result = await stage.admin.execute(agent, context, write_output=mode)
+    assert (result.output, result.output_version) == (None, 0)
+    freed = await stage.admin.get_context(context)
+    assert (freed.version, freed.data) == (1, {"n": 1})
+
+
+@pytest.mark.parametrize("output", ["done", [1], 0, False])
+async def test_only_an_object_is_merged_into_a_context(stage, output):
+    context = await stage.context({"n": 1})
+    worker, delivery = await stage.working(context_id=context, write_output="merge")
+    with pytest.raises(errors.InvalidRequest, match="must be a JSON object"):
+        await worker.report(delivery, complete=done(output))
+    assert (await stage.ended(delivery)).state == "failed"
+    freed = await stage.admin.get_context(context)
+    assert (freed.version, freed.data) == (1, {"n": 1})
+
+
 async def test_execute_returns_the_output_and_changes_the_context_only_when_asked(stage):
     async def increment(task):
         return {"n": task.input["n"] + 1}

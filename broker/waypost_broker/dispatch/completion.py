@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from waypost.v1 import tasks_pb2 as pb
 from waypost.v1.messages_pb2 import Artifact, ArtifactChunk
-from waypost_broker import payloads
+from waypost_broker import checks, payloads
 from waypost_broker.config import Limits
 from waypost_broker.contexts import rules
 from waypost_broker.gate.call import Call
@@ -27,10 +27,14 @@ async def complete(
 ) -> None:
     """A refusal leaves the step as it was."""
     task, output, version = step.task, result.output, 0
-    if task.write_output:
+    # Null is what an agent gives when it has no output. The ledger then frees the context.
+    if task.write_output and output != b"null":
+        is_merge = task.write_output == pb.OUTPUT_MODE_MERGE
+        if is_merge and not output.startswith(b"{"):
+            raise checks.invalid("output", "must be a JSON object to be merged into the context")
         found, data = await joint.context(task.context_id)
         context = rules.alive(found, task.context_id)
-        written = payloads.merged(data, output) if task.write_output == pb.OUTPUT_MODE_MERGE else output
+        written = payloads.merged(data, output) if is_merge else output
         data, value = payloads.parse(written, "data", limits)
         await schemas.admit(call, context.schema_id, data, value, "context with the output")
         detail = payloads.encode({"task_id": task.task_id}).decode()
