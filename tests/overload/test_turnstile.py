@@ -61,6 +61,15 @@ async def test_tenants_take_turns_and_urgent_calls_go_before_their_own_tenants_n
     assert hall.started == ["report1", "b1", "report2", "b2", "a1", "a2", "a3"]
 
 
+async def test_a_flood_of_cancels_leaves_its_tenants_new_calls_both_room_and_turns(clock):
+    hall = Hall(clock, queued_calls=100)
+    await hall.come(*range(100), method="CancelTask")
+    await hall.come("new1", "new2")
+    await hall.come(*range(100, 200), method="CancelTask")
+    await hall.drain()
+    assert hall.started == [*range(7), "new1", *range(7, 14), "new2", *range(14, 98)]
+
+
 async def test_a_call_never_starts_before_one_that_came_earlier(clock):
     hall = Hall(clock)
     await hall.come(*range(200))

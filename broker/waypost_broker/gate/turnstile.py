@@ -26,6 +26,8 @@ _URGENT = frozenset(
     }
 )
 """They finish work that was accepted, or are how an operator stops a flood."""
+_URGENT_IN_A_ROW = 7
+"""Then a new call has a turn. Anyone with a credential can send urgent calls that finish nothing."""
 _COMPOUND_EDGES = ("a2a", "mcp")
 """One of their requests makes several calls, and must not be refused after the first has had its effect."""
 _REQUESTS_REMEMBERED = 20_000
@@ -55,6 +57,18 @@ class _Line:
         self.urgent: deque[_Waiter] = deque()
         self.new: deque[_Waiter] = deque()
         self.places = 0
+        self._urgent_in_a_row = 0
+
+    def pop_next(self) -> _Waiter:
+        if self.urgent and not (self.new and self._urgent_in_a_row >= _URGENT_IN_A_ROW):
+            self._urgent_in_a_row += 1
+            return self.urgent.popleft()
+        self._urgent_in_a_row = 0
+        return self.new.popleft()
+
+    def pop_last(self) -> _Waiter:
+        """The one that would start last."""
+        return (self.urgent if len(self.urgent) > _URGENT_IN_A_ROW * len(self.new) else self.new).pop()
 
 
 class Turnstile:
@@ -137,7 +151,7 @@ class Turnstile:
     def _push_out(self) -> None:
         """The newest call of the tenant that has the most waiting, so that it cannot fill the room alone."""
         name, line = max(self._lines.items(), key=lambda entry: entry[1].places)
-        self._settle(name, line, (line.new or line.urgent).pop(), self.refusal())
+        self._settle(name, line, line.pop_last(), self.refusal())
 
     def _next_turn(self) -> None:
         """A long turn keeps the sockets unread, and then calls would queue there, unseen and in no order."""
@@ -168,7 +182,7 @@ class Turnstile:
         while self._left and self._lines and room > 0:
             name = next(iter(self._lines))
             line = self._lines[name] = self._lines.pop(name)
-            self._settle(name, line, (line.urgent or line.new).popleft())
+            self._settle(name, line, line.pop_next())
             self._left, room = self._left - 1, room - 1
             self._let_in_since += 1
         if (elapsed := now - self._counted_from) > self._patience:
