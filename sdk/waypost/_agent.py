@@ -3,8 +3,11 @@
 import asyncio
 import dataclasses
 import os
+import shlex
 import signal
+import sys
 from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from waypost._attempt import AsyncHandler, as_async
@@ -24,18 +27,19 @@ H = TypeVar("H", bound=Callable[[Task], Awaitable[Any]] | Callable[[BlockingTask
 class Agent:
     """Registers itself, then runs its handler on up to `concurrency` tasks at a time.
 
-    `accepts`, `returns` and `fallback_schema` name published schemas. Left out, they and the other settings
-    stay as they are registered. The connection's arguments are those of `Client`, except that with both a key
-    and a token, the token serves to register a key that the broker does not know yet.
+    `accepts`, `returns` and `fallback_schema` each name a published schema, or give the Path of one to
+    publish. Left out, they and the other settings stay as they are registered. The connection's arguments are
+    those of `Client`, except that with both a key and a token, the token serves to register a key that the
+    broker does not know yet.
     """
 
     def __init__(
         self,
         agent_type: str,
         *,
-        accepts: str | Sequence[str] | None = None,
-        returns: str | None = None,
-        fallback_schema: str | None = None,
+        accepts: str | Path | Sequence[str | Path] | None = None,
+        returns: str | Path | None = None,
+        fallback_schema: str | Path | None = None,
         description: str | None = None,
         skills: Sequence[Skill] | None = None,
         require_signatures: bool | None = None,
@@ -58,6 +62,8 @@ class Agent:
             raise ValueError("concurrency must be at least 1")
         self.agent_type = agent_type
         key = key or os.environ.get("WAYPOST_KEY_FILE") or None
+        if isinstance(key, str | os.PathLike) and not Path(key).exists():
+            raise FileNotFoundError(f"There is no key file {os.fspath(key)}. {self._how_to_enrol(key)}")
         self.client = Client(
             address,
             key=key,
@@ -75,14 +81,17 @@ class Agent:
         self._target = self.client._session.target
         self._registration: dict[str, Any] = {
             "public_key": self._target.key and self._target.key.public_key,
-            "supported_schemas": accepts,
-            "output_schema": returns,
-            "fallback_schema": fallback_schema,
             "description": description,
             "skills": skills,
             "require_signatures": require_signatures,
             "offer_as_tool": offer_as_tool,
         }
+        self._schemas: dict[str, Any] = {
+            "supported_schemas": [accepts] if isinstance(accepts, str | Path) else accepts,
+            "output_schema": returns,
+            "fallback_schema": fallback_schema,
+        }
+        self._key_file = key if isinstance(key, str | os.PathLike) else None
         self._concurrency = concurrency
         self._grace_seconds = grace_seconds
         self._handler: AsyncHandler | None = None
@@ -103,16 +112,25 @@ class Agent:
 
     def run(self) -> None:
         """Serve until SIGINT or SIGTERM, then shut down. A second signal ends the grace period."""
-        asyncio.run(self._serve_until_signalled())
+        try:
+            asyncio.run(self._serve_until_signalled())
+        except WaypostError as refusal:
+            # The frames of asyncio and the SDK would only bury the broker's words.
+            raise refusal.with_traceback(None) from None
 
     async def serve(self) -> None:
         """Serve until `shutdown`. If the broker refuses the agent for good, raise that refusal."""
+        await self._serve(announce=False)
+
+    async def _serve(self, *, announce: bool) -> None:
         try:
             worker = await self._start()
         except (Unavailable, RuntimeError):
             if self._stopping is None:
                 raise
             return  # A shutdown closed the client while it was still registering.
+        if announce:
+            print(f"{self.agent_type} takes tasks from {self._target.addresses}.", file=sys.stderr)
         try:
             await worker.ended.wait()
         finally:
@@ -153,27 +171,50 @@ class Agent:
         return self._worker
 
     async def _register(self) -> None:
+        accepts, *others = self._schemas.values()
+        if not any(isinstance(schema, Path) for schema in (*(accepts or ()), *others)):
+            await self._sign_on(self._registration | self._schemas)
+            return
+        # An enrolment token cannot publish a schema, so the key has to be known first.
+        await self._sign_on(self._registration)
+        ids = {field: await self._published(schema) for field, schema in self._schemas.items()}
+        await self.client.register_agent(self.agent_type, **ids)
+
+    async def _published(self, schema: Any) -> Any:
+        if isinstance(schema, Path):
+            return (await self.client.register_schema(schema)).schema_id
+        if schema is None or isinstance(schema, str):
+            return schema
+        return [await self._published(each) for each in schema]
+
+    async def _sign_on(self, registration: dict[str, Any]) -> None:
         try:
-            await self.client.register_agent(self.agent_type, **self._registration)
+            await self.client.register_agent(self.agent_type, **registration)
         except Unauthenticated as refusal:
+            if not (self._target.key or self._target.has_keyless_credential):
+                refusal.add_note(f"{self._how_to_enrol(None)} Name it in `key=` or WAYPOST_KEY_FILE.")
             if self._target.key is None or refusal.reason != Unauthenticated.reason:
                 raise
-            await self._enrol()
+            await self._enrol(registration)
 
-    async def _enrol(self) -> None:
+    def _how_to_enrol(self, key_file: str | os.PathLike[str] | None) -> str:
+        words = ["waypost", "agents", "enrol", self.agent_type, *([os.fspath(key_file)] if key_file else [])]
+        return f"For a key that the broker knows, run `{shlex.join(words)}`."
+
+    async def _enrol(self, registration: dict[str, Any]) -> None:
         """Register the unknown key with the token, or unsigned, which only dev mode allows."""
         session = Session(dataclasses.replace(self._target, key=None))
         try:
-            await RegistryCalls(session, self.client._timeout).register_agent(
-                self.agent_type, **self._registration
-            )
+            await RegistryCalls(session, self.client._timeout).register_agent(self.agent_type, **registration)
         except WaypostError as refusal:
             # The key may be registered all the same: by another instance, or with a reply that was lost.
             try:
                 await self.client.get_caller()
             except Unauthenticated as unknown_key:
                 if not self._target.has_keyless_credential and isinstance(refusal, Unauthenticated):
-                    unknown_key.add_note("Register the key, or give the agent an enrolment token as well.")
+                    unknown_key.add_note(
+                        f"{self._how_to_enrol(self._key_file)} Or give the agent an enrolment token as well."
+                    )
                     raise unknown_key from None
                 raise refusal from None
         finally:
@@ -208,7 +249,7 @@ class Agent:
             for number in (signal.SIGINT, signal.SIGTERM)
         }
         try:
-            await self.serve()
+            await self._serve(announce=True)
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)

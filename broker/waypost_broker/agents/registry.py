@@ -94,7 +94,10 @@ class AgentService:
         caller = call.caller
         agent_type = checks.name(request.agent_type or (card.slug() if card else ""), "agent_type")
         if caller.roles.isdisjoint(("admin", "enrolment")) and caller.name != agent_type:
-            raise PermissionDenied("Registering another agent takes an administrator or an enrolment token.")
+            raise PermissionDenied(
+                f"This credential belongs to {caller.name}, not {agent_type}."
+                " Registering another agent takes an administrator or an enrolment token."
+            )
         values = await self._values(call, request)
         given = {field: values[field] for field in checks.given(request, _FIELDS)}
         if card or "endpoint" in given:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from waypost._content import Artifact, ArtifactChunk, Message
-from waypost.errors import WaypostError
+from waypost.errors import TaskFailed, WaypostError
 
 TaskState: TypeAlias = Literal[
     "submitted", "working", "input-required", "auth-required", "completed", "failed", "canceled", "rejected"
@@ -51,6 +51,17 @@ class TaskInfo:
     waits_for: str
     end_user: str
     scopes: tuple[str, ...]
+
+    def raise_for_state(self) -> Self:
+        """The task itself if it has completed. Otherwise raises TaskFailed, with the cause."""
+        if self.state == "completed":
+            return self
+        cause = f": {self.error}" if self.error else "."
+        raise TaskFailed(
+            f"The task {self.task_id} of {self.agent_type} is {self.state}{cause}",
+            task_id=self.task_id,
+            state=self.state,
+        ) from self.error
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

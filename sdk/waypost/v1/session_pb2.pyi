@@ -260,6 +260,8 @@ class Welcome(_message.Message):
     MAX_CALLS_FIELD_NUMBER: _builtins.int
     MAX_FRAME_BYTES_FIELD_NUMBER: _builtins.int
     MAX_DOCUMENT_BYTES_FIELD_NUMBER: _builtins.int
+    BROKER_VERSION_FIELD_NUMBER: _builtins.int
+    SENT_AT_FIELD_NUMBER: _builtins.int
     challenge: _builtins.bytes
     """Random bytes that every frame's signature covers, so that no frame works on another connection."""
     heartbeat_seconds: _builtins.float
@@ -270,6 +272,12 @@ class Welcome(_message.Message):
     """The largest frame that the broker reads."""
     max_document_bytes: _builtins.int
     """The largest message, or chunk of a task's artifact, that the broker takes. Upload larger parts."""
+    broker_version: _builtins.str
+    """The broker's release, such as "0.1.0"."""
+    @_builtins.property
+    def sent_at(self) -> _timestamp_pb2.Timestamp:
+        """The broker's clock, which the time in a request's signature is held against."""
+
     def __init__(
         self,
         *,
@@ -278,10 +286,12 @@ class Welcome(_message.Message):
         max_calls: _builtins.int = ...,
         max_frame_bytes: _builtins.int = ...,
         max_document_bytes: _builtins.int = ...,
+        broker_version: _builtins.str = ...,
+        sent_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["sent_at", b"sent_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["challenge", b"challenge", "heartbeat_seconds", b"heartbeat_seconds", "max_calls", b"max_calls", "max_document_bytes", b"max_document_bytes", "max_frame_bytes", b"max_frame_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broker_version", b"broker_version", "challenge", b"challenge", "heartbeat_seconds", b"heartbeat_seconds", "max_calls", b"max_calls", "max_document_bytes", b"max_document_bytes", "max_frame_bytes", b"max_frame_bytes", "sent_at", b"sent_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -11,6 +11,7 @@ from typing import Any
 import grpc
 from msgspec.structs import replace
 
+from waypost._version import __version__
 from waypost.errors import (
     InvalidSignature,
     MalformedInput,
@@ -71,6 +72,8 @@ class Session:
                 max_calls=self._config.limits.session_calls,
                 max_frame_bytes=self._config.limits.request_bytes,
                 max_document_bytes=self._config.limits.document_bytes,
+                broker_version=__version__,
+                sent_at=clock.timestamp(clock.now()),
             )
         )
         reading, *others = (
