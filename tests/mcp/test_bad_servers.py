@@ -13,7 +13,7 @@ from tests.tasks.support import until
 from waypost.errors import OutcomeUnknown, ToolFailed, ToolUnavailable
 from waypost_broker import metrics
 from waypost_broker.config import Config, Tools
-from waypost_broker.outbound.a2a.sse import EventReader
+from waypost_broker.net.sse import EventReader
 from waypost_broker.outbound.mcp.upstreams import McpUpstreams
 from waypost_broker.tools.upstream import Link
 
@@ -42,7 +42,7 @@ class Script:
 
     def __init__(self):
         self.is_current, self.on_call, self.on_get = True, fine, None
-        self.calls, self.tools = [], []
+        self.calls, self.tools, self.refusal = [], [], 400
 
     async def handle(self, request):
         if request.method != "POST":
@@ -59,7 +59,7 @@ class Script:
             case "initialize":
                 greeting = result(message, protocolVersion="2025-03-26")
                 return web.json_response(greeting, headers={"Mcp-Session-Id": "s1"})
-        return web.Response(status=400 if "id" in message else 202)
+        return web.Response(status=self.refusal if "id" in message else 202)
 
     def request(self, method=PAY[0], params=PAY[1], **changes):
         link = Link("default", "erp", self.url, 20, None, {})._replace(**changes)
@@ -189,6 +189,34 @@ async def test_an_older_servers_closed_stream_is_resumed_and_the_call_not_repeat
         lambda _, message: sent.append(message) or events("id: 7\nretry: 1\ndata:\n\nid: 9\nda")
     )
     assert (await script.request())["late"] and len(script.calls) == 1
+
+
+@pytest.mark.parametrize("status", [401, 422, 500])
+async def test_an_older_server_is_known_by_any_refusal_of_the_probe(script, status):
+    script.is_current, script.refusal = False, status
+    assert (await script.request())["resultType"] == "complete"
+    assert script.calls[0].headers["Mcp-Session-Id"] == "s1"
+
+
+async def test_a_wrong_path_is_pointed_out(script, shops):
+    with pytest.raises(ToolUnavailable, match=r"HTTP 404.*usually ends in /mcp"):
+        await script.request(url=shops["older"].url.removesuffix("/mcp"))
+
+
+@pytest.mark.parametrize("start", ["\ufeff", "event: ping\ndata: 2026-12-30 10:00\n\n", "event: message\n"])
+async def test_a_byte_order_mark_and_keep_alive_events_are_passed_over(script, start):
+    script.on_call = answers(
+        lambda _, message: events(f"{start}data: {json.dumps(result(message, x=1))}\n\n")
+    )
+    assert (await script.request())["x"] == 1
+
+
+async def test_a_tool_with_a_wrong_header_annotation_is_left_out(script):
+    script.tools = [
+        {"name": kind, "inputSchema": {"properties": {"a": {"type": kind, "x-mcp-header": "A"}}}}
+        for kind in ("string", "number")
+    ]
+    assert [tool["name"] for tool in (await script.request("tools/list", {}))["tools"]] == ["string"]
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)

@@ -118,5 +118,5 @@ async def test_size_and_quota_refusals_are_not_internal_errors(desk, shops, tena
     await desk.post(tenancy.admin_token, "prompts/list")
     reply = await desk.post(tenancy.admin_token, "prompts/list")
     error = reply.json()["error"]
-    assert (reply.status_code, error["code"], error["data"]["reason"]) == (200, -32010, "QUOTA_EXCEEDED")
+    assert (reply.status_code, error["code"], error["data"]["reason"]) == (200, 429, "QUOTA_EXCEEDED")
     assert error["data"]["details"]["retry_after_seconds"] > 0

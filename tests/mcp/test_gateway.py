@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 from mcp import MCPError, types
+from mcp.server.mcpserver import MCPServer
 
 from tests.mcp.support import BOTH, CURRENT, OLDER, Desk, Upstream, eliciting, failure
 from tests.tasks.support import until
@@ -213,3 +214,35 @@ async def test_a_client_that_cannot_answer_is_told_so_and_its_call_ends(desk, sh
     assert (error.code, error.data) == (-32021, {"requiredCapabilities": {"elicitation": {}}})
     [task] = [task async for task in desk.admin.list_tasks(agent_type=f"tool:{name}__paint")]
     assert task.state in ("canceled", "failed")
+
+
+async def test_a_code_that_mcp_reserves_reaches_only_a_client_that_can_act_on_it(desk):
+    visit = {
+        "elicitations": [{"mode": "url", "url": "https://a.test", "elicitationId": "1", "message": "Go"}]
+    }
+
+    def build(_):
+        server = MCPServer("locked", log_level="CRITICAL")
+
+        @server.tool()
+        async def enter() -> str:
+            raise MCPError(-32042, "Sign in first.", visit)
+
+        @server.prompt()
+        async def knock(code: str) -> str:
+            raise MCPError(int(code), "No.")
+
+        return server
+
+    with Upstream(build, OLDER) as upstream:
+        name = await desk.server(upstream)
+        token = await desk.all_of(name)
+        async with desk.mcp(token) as current, desk.mcp(token, OLDER) as older:
+            assert failure(await current.call_tool(f"{name}__enter"))["details"]["data"] == visit
+            with pytest.raises(MCPError) as raised:
+                await older.call_tool(f"{name}__enter")
+            assert (raised.value.code, raised.value.data) == (-32042, visit)
+            for given, shown in ((-32022, -32603), (-32002, -32603), (7, 7)):
+                with pytest.raises(MCPError) as raised:
+                    await current.get_prompt(f"{name}__knock", {"code": str(given)})
+                assert raised.value.code == shown

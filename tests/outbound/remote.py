@@ -110,7 +110,7 @@ class Remote(AgentExecutor):
                 {"protocol_binding": binding, "protocol_version": version, "tenant": tenant}
             ],
             capabilities={"streaming": streaming, "push_notifications": push},
-            default_input_modes=["text/plain"],
+            default_input_modes=["text/plain", "application/json"],
             default_output_modes=["text/plain"],
             skills=[{"id": "echo", "name": "Echo", "description": "Repeats a message.", "tags": ["test"]}],
         )

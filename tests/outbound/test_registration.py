@@ -43,7 +43,10 @@ async def test_a_url_alone_registers_a_server(stage):
         for field in ("card_url", "endpoint", "binding", "protocol_version", "status", "warnings")
     ]
     assert shown == [remote.url, remote.url, "HTTP+JSON", "1.0", "active", []]
-    assert (agent["description"], agent["input_modes"]) == ("Says it back.", ["text/plain"])
+    assert (agent["description"], agent["input_modes"]) == (
+        "Says it back.",
+        ["text/plain", "application/json"],
+    )
     assert [(skill["skill_id"], skill["tags"]) for skill in agent["skills"]] == [("echo", ["test"])]
 
     remote.card.ClearField("skills")

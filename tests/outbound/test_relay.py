@@ -123,6 +123,15 @@ async def test_a_message_in_reply_completes_the_task(stage, binding, version, st
     )
 
 
+@one_store
+async def test_a_server_that_takes_only_text_gets_the_input_as_text(stage):
+    remote, agent = await attach(stage, registration={"input_modes": ["text/plain"]})
+    for given in ("hi", {"text": "你好"}, {"text": "a", "b": 1}):
+        await stage.ended(await stage.admin.submit_task(agent, given))
+    said = [turn.context.get_user_input() for turn in remote.turns]
+    assert (said[:2], json.loads(said[2])) == (["hi", "你好"], {"text": "a", "b": 1})
+
+
 async def test_native_data_becomes_a_data_part(stage):
     remote, agent = await attach(stage)
     task = await stage.ended(await stage.admin.submit_task(agent, [1, "two"]))

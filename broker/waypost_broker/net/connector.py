@@ -1,7 +1,9 @@
 """Opens the HTTP client's connections, only to the addresses that a guard allows."""
 
 import functools
+import os
 import socket
+import ssl
 from typing import Any
 
 import aiohttp
@@ -15,6 +17,20 @@ def connector(guard: Guard | None, idle_seconds: float = 15) -> aiohttp.TCPConne
     return aiohttp.TCPConnector(
         limit=0, resolver=_Resolver(guard), socket_factory=open_socket, keepalive_timeout=idle_seconds
     )
+
+
+def why_unreachable(error: aiohttp.ClientConnectorError) -> str:
+    """Without the address, which is not for an agent's or a tool's callers to know."""
+    if isinstance(error.os_error, PrivateAddress):
+        return str(error.os_error)
+    if isinstance(error, ssl.SSLError | aiohttp.ClientSSLError):
+        verdict = getattr(error.os_error, "verify_message", "")
+        return "its TLS certificate or handshake was refused" + (
+            f" ({verdict.rstrip('.')})" if verdict else ""
+        )
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its name does not resolve"
+    return os.strerror(error.errno).lower() if error.errno else "no address of it takes connections"
 
 
 def _open_socket(guard: Guard, address_info: Any) -> socket.socket:

@@ -13,7 +13,7 @@ from waypost._http_signature import as_sent
 from waypost.keys import PrivateKey
 from waypost.signing import sign_http
 from waypost_broker.net.addresses import Guard, is_public
-from waypost_broker.net.connector import connector
+from waypost_broker.net.connector import connector, why_unreachable
 
 # Reading a short reply to its end lets the next call use the same connection.
 _SKIPPED_BYTES = 4096
@@ -106,8 +106,12 @@ class HttpClient:
         except TimeoutError as error:
             limit = f"within {seconds:g} s" if seconds else "in time"
             raise NoReply(f"The endpoint did not answer {limit}.", error) from None
+        except aiohttp.ClientConnectorError as error:
+            # The library has one class for most connections that were not made. Those for TLS are SSLErrors.
+            cause = error if isinstance(error, ssl.SSLError) else error.os_error
+            raise NoReply(f"The endpoint could not be called: {why_unreachable(error)}.", cause) from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise NoReply(f"The endpoint could not be called: {error}", _unwrapped(error)) from None
+            raise NoReply(f"The endpoint could not be called: {error}", error) from None
 
     async def close(self) -> None:
         for session in self._sessions.values():
@@ -120,10 +124,3 @@ async def read_body(reply: aiohttp.ClientResponse, max_bytes: int) -> bytes:
     while len(content) <= max_bytes and (piece := await reply.content.read(max_bytes + 1 - len(content))):
         content += piece
     return bytes(content)
-
-
-def _unwrapped(error: Exception) -> Exception:
-    """The library has one class for most connections that were not made. Those for TLS are SSLErrors too."""
-    if isinstance(error, aiohttp.ClientConnectorError) and not isinstance(error, ssl.SSLError):
-        return error.os_error
-    return error

@@ -192,7 +192,7 @@ def _outcome(peer: Peer, task: pb.Task) -> Json:
     if task.state != pb.TASK_STATE_COMPLETED:
         failure = facts(task.error)
         failure["details"]["task_id"] = task.task_id
-        return errors.error_result(failure)
+        return errors.error_result(peer, failure)
     output = msgspec.json.decode(task.output or b"null")
     result: Json = {"content": [], "_meta": {"waypost/taskId": task.task_id}}
     if isinstance(output, dict):

@@ -15,11 +15,11 @@ from waypost.errors import (
 from waypost.v1.tools_pb2 import ListToolsRequest
 from waypost_broker import checks, payloads
 from waypost_broker.edges.mcp.exchange import Exchange, Json, facts
+from waypost_broker.edges.mcp.peer import Peer
 
-# A client acts on these itself, and then calls again.
-_FOR_THE_CLIENT = (types.MISSING_REQUIRED_CLIENT_CAPABILITY, types.URL_ELICITATION_REQUIRED)
-# MCP leaves -32000 to -32019 to implementations, and its libraries use the first few.
-_OVER_LIMIT = -32010
+# MCP asks that a code of one's own lie outside JSON-RPC's range.
+_OVER_LIMIT = 429
+_RESERVED_BY_MCP = (-32002, *range(-32099, -32019))
 
 
 def unknown(kind: str, name: str) -> MCPError:
@@ -44,8 +44,17 @@ def lacking(capabilities: list[str]) -> MCPError:
     )
 
 
-def protocol_error(error: WaypostError) -> MCPError:
-    if isinstance(code := error.details.get("code"), int):
+def _is_for_the_client(peer: Peer, code: object) -> bool:
+    """Whether it acts on this error itself, and then asks again. The current revision has no URL error."""
+    return code == types.MISSING_REQUIRED_CLIENT_CAPABILITY or (
+        code == types.URL_ELICITATION_REQUIRED and not peer.is_current
+    )
+
+
+def protocol_error(peer: Peer, error: WaypostError) -> MCPError:
+    """A server's code that MCP defines speaks of the broker's request, and would mislead the client."""
+    code = error.details.get("code")
+    if isinstance(code, int) and (code not in _RESERVED_BY_MCP or _is_for_the_client(peer, code)):
         return MCPError(code, error.message, error.details.get("data"))
     if isinstance(error, RateLimited):
         return MCPError(_OVER_LIMIT, error.message, facts(error))
@@ -53,10 +62,14 @@ def protocol_error(error: WaypostError) -> MCPError:
     return MCPError(types.INVALID_PARAMS if is_callers else types.INTERNAL_ERROR, error.message, facts(error))
 
 
-def error_result(failure: Json) -> Json:
-    """Not as `structuredContent`, which some clients check against the output schema even in an error."""
-    if (details := failure["details"]).get("code") in _FOR_THE_CLIENT:
+def error_result(peer: Peer, failure: Json) -> Json:
+    if _is_for_the_client(peer, (details := failure["details"]).get("code")):
         raise MCPError(details["code"], failure["message"], details.get("data"))
+    return _as_result(failure)
+
+
+def _as_result(failure: Json) -> Json:
+    """Not as `structuredContent`, which some clients check against the output schema even in an error."""
     text = payloads.encode(failure).decode()
     return {
         "resultType": "complete",
@@ -67,4 +80,4 @@ def error_result(failure: Json) -> Json:
 
 
 def unfinished(reason: str, message: str, **details: object) -> Json:
-    return error_result({"reason": reason, "message": message, "details": details})
+    return _as_result({"reason": reason, "message": message, "details": details})

@@ -67,7 +67,9 @@ async def _answered(peer: Peer, request: pb.ReadResourceRequest | pb.GetPromptRe
     """A current client answers questions by sending its request again. An older one is asked."""
     round_: Json = peer.params
     for _ in range(_MAX_ROUNDS):
-        params = {name: round_[name] for name in ("inputResponses", "requestState") if round_.get(name)}
+        params = {
+            name: round_[name] for name in ("inputResponses", "requestState") if round_.get(name) is not None
+        }
         request.mcp_params = payloads.encode({"_meta": peer.meta_to_pass_on(), **params})
         result: Json = msgspec.json.decode((await peer.exchange.call(request)).result)
         if peer.is_current or result.get("resultType") != "input_required":

@@ -85,17 +85,16 @@ class McpServer:
             log_level = params["_meta"].get(types.LOG_LEVEL_META_KEY)
         else:
             log_level = self._log_levels.get(exchange.headers["mcp-session-id"])
+        peer = Peer(context, exchange, params, log_level, self._config.tools.question_seconds)
         try:
-            return await handler(
-                Peer(context, exchange, params, log_level, self._config.tools.question_seconds)
-            )
+            return await handler(peer)
         except MCPError:
             raise
         except Exception as exception:
             error: WaypostError = exchange.gate.refusal(exception, None, exchange.arrival)
             if context.method == "tools/call":
-                return errors.error_result(facts(error))
-            raise errors.protocol_error(error) from None
+                return errors.error_result(peer, facts(error))
+            raise errors.protocol_error(peer, error) from None
 
     async def _call_tool(self, peer: Peer) -> Json:
         calling = AgentCalling if is_for_agent(peer) else ToolCalling

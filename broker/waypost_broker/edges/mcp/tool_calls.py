@@ -140,7 +140,7 @@ def _outcome(peer: Peer, call: pb.ToolCall) -> Json:
     if not call.result:
         failure = facts(call.error)
         failure["details"]["call_id"] = call.call_id
-        return errors.error_result(failure)
+        return errors.error_result(peer, failure)
     result = passed_on(peer, msgspec.json.decode(call.result))
     ours = {"waypost/callId": call.call_id} | ({"waypost/repeatOf": call.repeat_of} if call.repeat_of else {})
     return result | {"_meta": (result.get("_meta") or {}) | ours}

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from waypost.errors import InvalidRequest, MalformedInput, TooLarge
 from waypost_broker import payloads
 from waypost_broker.a2a import json_form
+from waypost_broker.net import sse
 from waypost_broker.net.http import HttpClient, NoReply, read_body
-from waypost_broker.outbound.a2a import sse
 from waypost_broker.outbound.a2a.binding import STREAMING, NotFound, Operation, garbage, oversized, timely
 from waypost_broker.outbound.a2a.dialects import Dialect
 from waypost_broker.outbound.a2a.share import Share

@@ -9,11 +9,12 @@ from waypost.v1.session_pb2 import Delivery
 from waypost_broker import checks, payloads
 from waypost_broker.a2a import extension
 from waypost_broker.a2a.content import ContentWriter
+from waypost_broker.agents import media, skills
 from waypost_broker.dispatch.content import lone_data
 from waypost_broker.outbound.a2a.place import Place, stored_place
 from waypost_broker.outbound.attempt import Attempt
 from waypost_broker.store.patience import patiently
-from waypost_broker.store.rows import TaskRow
+from waypost_broker.store.rows import AgentRow, TaskRow
 from waypost_broker.store.store import Store
 
 
@@ -49,9 +50,25 @@ def _opening(attempt: Attempt) -> Message:
     message = Message(message_id=attempt.delivery.task_id, role=ROLE_USER)
     if attempt.opening:
         message.CopyFrom(attempt.opening)
-    if not message.parts or (attempt.has_data and lone_data(message.parts) != data):
+    if not message.parts and _wants_text(attempt.target.agent):
+        message.parts.append(Part(text=_as_text(data)))
+    elif not message.parts or (attempt.has_data and lone_data(message.parts) != data):
         message.parts.append(Part(data=data, media_type="application/json"))
     return message
+
+
+def _wants_text(agent: AgentRow) -> bool:
+    modes = [*agent.input_modes, *(mode for skill in skills.offered(agent) for mode in skill.input_modes)]
+    return media.covers(agent.input_modes, "text/plain") and not media.covers(modes, "application/json")
+
+
+def _as_text(data: bytes) -> str:
+    match payloads.decode_exactly(data):
+        case str(text):
+            return text
+        case {"text": str(text), **rest} if not rest:
+            return text
+    return data.decode()
 
 
 async def _remote_id(store: Store, attempt: Attempt, task_id: str) -> str:

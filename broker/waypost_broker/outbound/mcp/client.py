@@ -10,6 +10,7 @@ from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Tools
 from waypost_broker.outbound.mcp.current import CurrentServer
 from waypost_broker.outbound.mcp.failures import (
+    BadStatus,
     Delivery,
     Dropped,
     HandshakeRefused,
@@ -24,6 +25,7 @@ from waypost_broker.tools.upstream import Json, Link, Notify
 
 _REMEMBERED_SERVERS = 10_000
 _LEAVE_SECONDS = 1.0
+_SAYS_NOTHING_OF_THE_REVISION = (429, 502, 503, 504)
 # Older servers have no code for this, and many send it with HTTP 400 in place of 404.
 _STALE = re.compile(r"session id|session not found|not initialized|protocol version", re.IGNORECASE)
 
@@ -100,8 +102,9 @@ class McpClient:
                 return _Current(current)
         except RpcError:
             pass
-        except Refused as refusal:
-            if not refusal.may_be_stale:
+        except (Refused, BadStatus) as refusal:
+            # Older servers refuse a request that comes before `initialize` with any status, such as 422.
+            if refusal.status in _SAYS_NOTHING_OF_THE_REVISION:
                 raise
         try:
             return await self._greet(link, Session)
@@ -111,7 +114,8 @@ class McpClient:
             try:
                 return await self._greet(link, SseSession)
             except Refused:
-                raise refusal from None
+                hint = "Give the URL of its MCP endpoint, which usually ends in /mcp"
+                raise (refusal if refusal.status == 400 else NoAnswer(f"{refusal}. {hint}")) from None
 
     async def _greet(self, link: Link, kind: type[Session]) -> _Older:
         server = _Older(kind)

@@ -12,6 +12,7 @@ from mcp_types import (
 from mcp_types.version import LATEST_MODERN_VERSION
 
 from waypost_broker.background import Background
+from waypost_broker.logs import log
 from waypost_broker.outbound.mcp.channel import Channel
 from waypost_broker.outbound.mcp.failures import Delivery, RpcError
 from waypost_broker.outbound.mcp.sessions import CLIENT_INFO
@@ -72,7 +73,7 @@ class CurrentServer:
         channel = Channel(self._wire, self._background, link, headers)
         result = await channel.call(method, {**params, "_meta": meta}, delivery, notify)
         if method == "tools/list":
-            self._learn(result)
+            self._learn(link, result)
         return {"resultType": "complete", **result}
 
     async def _list_tools(self, link: Link) -> None:
@@ -84,16 +85,18 @@ class CurrentServer:
                 params = {"cursor": cursor}
         self._listed = True
 
-    def _learn(self, page: Json) -> None:
+    def _learn(self, link: Link, page: Json) -> None:
+        """Takes out of the page each tool whose `x-mcp-header` is wrong, as MCP asks of a client."""
         self._listed |= not page.get("nextCursor")
-        for tool in tools if isinstance(tools := page.get("tools"), list) else ():
-            if isinstance(tool, dict):
-                name, schema = str(tool.get("name")), tool.get("inputSchema")
-                self._mirrored.pop(name, None)
-                mirrored = inbound.x_mcp_header_map(schema)
-                if (
-                    mirrored
-                    and len(self._mirrored) < _MAX_TOOLS
-                    and not inbound.find_invalid_x_mcp_header(schema)
-                ):
-                    self._mirrored[name] = mirrored
+        if isinstance(tools := page.get("tools"), list):
+            page["tools"] = [tool for tool in tools if not isinstance(tool, dict) or self._admit(link, tool)]
+
+    def _admit(self, link: Link, tool: Json) -> bool:
+        name, schema = str(tool.get("name")), tool.get("inputSchema")
+        self._mirrored.pop(name, None)
+        if problem := inbound.find_invalid_x_mcp_header(schema):
+            log.warning("tool_left_out", server=link.server, tool=name[:200], cause=problem[:200])
+            return False
+        if (mirrored := inbound.x_mcp_header_map(schema)) and len(self._mirrored) < _MAX_TOOLS:
+            self._mirrored[name] = mirrored
+        return True

@@ -31,6 +31,14 @@ class HandshakeRefused(NoAnswer):
     pass
 
 
+class BadStatus(NoAnswer):
+    """The HTTP status does not say whether the request was handled."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(f"answered with HTTP {status}")
+        self.status = status
+
+
 class Refused(NoAnswer):
     """The HTTP status says that the request was not handled."""
 
@@ -39,6 +47,7 @@ class Refused(NoAnswer):
             super().__init__(f"redirects with HTTP {status}. Register the address that it redirects to")
         else:
             super().__init__(f"refused the request with HTTP {status}")
+        self.status = status
         self.may_be_stale = status in (400, 404, 405)
         """What a server says when it has lost the session, or speaks another revision."""
         self.is_outage = status < 400 or status in (404, 405)

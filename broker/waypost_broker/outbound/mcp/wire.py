@@ -5,8 +5,6 @@ in the same way as one whose reply was lost.
 """
 
 import contextlib
-import os
-import ssl
 from collections.abc import AsyncIterator, Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -17,14 +15,25 @@ from mcp.shared.inbound import encode_header_value
 
 from waypost._version import __version__
 from waypost_broker.net.addresses import PrivateAddress, is_public
-from waypost_broker.net.connector import connector
+from waypost_broker.net.connector import connector, why_unreachable
 from waypost_broker.net.http import read_body
-from waypost_broker.outbound.a2a.sse import EventReader, EventTooLarge
-from waypost_broker.outbound.mcp.failures import Delivery, Dropped, NoAnswer, Refused, RpcError, Unusable
+from waypost_broker.net.sse import EventReader, EventTooLarge
+from waypost_broker.outbound.mcp.failures import (
+    BadStatus,
+    Delivery,
+    Dropped,
+    NoAnswer,
+    Refused,
+    RpcError,
+    Unusable,
+)
 from waypost_broker.outbound.mcp.scrubbing import without_credential
 from waypost_broker.tools.upstream import Json, Link
 
 EVENT_STREAM = "text/event-stream"
+
+# Servers keep a stream alive with events of other kinds, such as `ping`.
+_EVENT_KINDS = (b"message", b"endpoint")
 
 # A call that meets a connection just as its server closes it has an unknown outcome. So we close first:
 # gunicorn waits 2 s, and uvicorn, Node and Apache wait 5 s.
@@ -89,7 +98,8 @@ class Wire:
                     raise await self._refusal(reply, link, message)
                 yield reply
         except aiohttp.ClientConnectorError as error:
-            raise NoAnswer(f"cannot be reached: {_cause(error)}") from None
+            hint = ", and the tenant has no `private_network`" * isinstance(error.os_error, PrivateAddress)
+            raise NoAnswer(f"cannot be reached: {why_unreachable(error)}{hint}") from None
         except (aiohttp.ClientError, OSError):
             raise Dropped("closed the connection before it had answered") from None
 
@@ -105,7 +115,7 @@ class Wire:
             yield decode(body, link)
 
     def event_reader(self) -> EventReader:
-        return EventReader(self._max_bytes)
+        return EventReader(self._max_bytes, _EVENT_KINDS)
 
     async def events(self, reply: aiohttp.ClientResponse, reader: EventReader) -> AsyncIterator[bytes]:
         try:
@@ -121,7 +131,7 @@ class Wire:
 
     async def _refusal(self, reply: aiohttp.ClientResponse, link: Link, request: Json | None) -> Exception:
         if reply.status not in _NOT_HANDLED:
-            return NoAnswer(f"answered with HTTP {reply.status}")
+            return BadStatus(reply.status)
         if reply.status in (400, 404) and request and "id" in request:
             with contextlib.suppress(NoAnswer):
                 answer = decode(await read_body(reply, self._max_bytes), link)
@@ -147,14 +157,3 @@ def is_error(message: Json) -> bool:
 async def _note_delivery(_session: Any, context: SimpleNamespace, _headers: Any) -> None:
     if context.trace_request_ctx:
         context.trace_request_ctx.possible = True
-
-
-def _cause(error: aiohttp.ClientConnectorError) -> str:
-    """Without the address, which is not for a tool's callers to know."""
-    if isinstance(error.os_error, PrivateAddress):
-        return "its address is private, and the tenant has no `private_network`"
-    if isinstance(error, ssl.SSLError | aiohttp.ClientSSLError):
-        return "its TLS certificate or handshake was refused"
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return "its name does not resolve"
-    return os.strerror(error.errno).lower() if error.errno else "no address of it takes connections"
