@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import re
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ _CHANNEL_OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_retries", 0),
 )
+_THIS_MACHINE = re.compile(r"(dns:/*|ipv[46]:)?(localhost|127(\.[0-9]+){3}|\[::1\])(:[0-9]+)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,11 +110,11 @@ class Connection:
 
 
 def open_channel(target: Target, address: str) -> grpc.aio.Channel:
-    return (
-        grpc.aio.insecure_channel(address, _CHANNEL_OPTIONS)
-        if target.tls is None
-        else grpc.aio.secure_channel(address, target.tls, _CHANNEL_OPTIONS)
-    )
+    # gRPC would ask the environment's proxy even for this machine, which to the proxy means itself.
+    options = (*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not _THIS_MACHINE.fullmatch(address))))
+    if target.tls is None:
+        return grpc.aio.insecure_channel(address, options)
+    return grpc.aio.secure_channel(address, target.tls, options)
 
 
 @contextlib.asynccontextmanager

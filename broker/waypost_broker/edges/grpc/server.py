@@ -1,6 +1,7 @@
 """The gRPC server, with health and reflection."""
 
 import codecs
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from waypost_broker.edges.grpc.wire import Context
 from waypost_broker.gate.gate import Gate
 
 _SESSION_SERVICE = session_pb2.DESCRIPTOR.services_by_name["SessionService"].full_name
+_LONGEST_KEEPALIVE_SECONDS = 7200
 
 
 class GrpcServer:
@@ -35,7 +37,8 @@ class GrpcServer:
     ) -> None:
         """`others` has the handlers of services that the protos do not declare, by service and method."""
         self._config = config.server
-        keepalive_ms = int(config.server.keepalive_seconds * 1000)
+        keepalive_seconds = min(max(config.server.keepalive_seconds, 1), _LONGEST_KEEPALIVE_SECONDS)
+        logging.getLogger("grpc._cython.cygrpc").addFilter(_quotes_no_metadata)
         self._server = grpc.aio.server(
             interceptors=[Convoy()],
             options=[
@@ -46,9 +49,10 @@ class GrpcServer:
                 ("grpc.max_metadata_size", 2**16),
                 ("grpc.absolute_max_metadata_size", 2**16),
                 ("grpc.max_concurrent_streams", config.limits.session_calls),
-                ("grpc.keepalive_time_ms", max(keepalive_ms, 1000)),
+                ("grpc.keepalive_time_ms", int(keepalive_seconds * 1000)),
                 ("grpc.http2.max_pings_without_data", 0),
                 ("grpc.keepalive_permit_without_calls", 1),
+                # Go's and Java's clients ping at most every 10 s. The default would hang up on them.
                 ("grpc.http2.min_ping_interval_without_data_ms", 5000),
             ],
         )
@@ -123,6 +127,11 @@ class GrpcServer:
     async def stop(self) -> None:
         await self._health.enter_graceful_shutdown()
         await self._server.stop(self._config.shutdown_seconds)
+
+
+def _quotes_no_metadata(record: logging.LogRecord) -> bool:
+    """grpcio logs, as an error, any value that is not UTF-8. It may be a token."""
+    return not str(record.msg).startswith("Invalid encoding on")
 
 
 def _read(file: str) -> bytes:

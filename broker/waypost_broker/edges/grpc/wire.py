@@ -1,6 +1,7 @@
 """Requests from bytes, and refusals as gRPC statuses."""
 
 import asyncio
+import math
 from datetime import timedelta
 from typing import Any, NoReturn
 
@@ -45,9 +46,12 @@ async def abort_with(
     status = status_pb2.Status(code=code.value[0], message=message)
     for info in infos:
         status.details.add().Pack(info)
+    trailers: list[tuple[str, str | bytes]] = []
     if seconds := cause.details.get("retry_after_seconds"):
         status.details.add().Pack(RetryInfo(retry_delay=timedelta(seconds=seconds)))
-    await context.abort(code, message, (("grpc-status-details-bin", status.SerializeToString()),))
+        # A stub's retry policy reads only this.
+        trailers.append(("grpc-retry-pushback-ms", str(math.ceil(seconds * 1000))))
+    await context.abort(code, message, (*trailers, ("grpc-status-details-bin", status.SerializeToString())))
 
 
 def _shortened(details: dict[str, Any]) -> bytes:
