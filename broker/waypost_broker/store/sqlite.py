@@ -7,6 +7,7 @@ commit's fsync, and the rare read that turns out long, go to a thread.
 import asyncio
 import fcntl
 import sqlite3
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,6 +21,9 @@ from waypost_broker.store.tables import Key, Table
 
 T = TypeVar("T")
 
+_OLDEST_VERSION = (3, 33)
+"""It brought UPDATE FROM."""
+_LOCK_SECONDS = 2
 _STEPS_ON_THE_LOOP = 100_000
 _KEPT_LOG_BYTES = 2**24
 """The write-ahead log grows during a backup, and would otherwise keep that size."""
@@ -39,6 +43,7 @@ class Sqlite:
     shared = False
 
     def __init__(self, path: Path) -> None:
+        _check_library()
         refuse_if_moved(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o600)
@@ -48,8 +53,7 @@ class Sqlite:
             migrate(self._writer)
         except sqlite3.Error as error:
             raise Unavailable(f"The SQLite database {path} cannot be opened: {error}.") from None
-        # Waiting for another program's lock would stop the event loop.
-        self._writer.execute("PRAGMA busy_timeout = 50")
+        self._writer.execute("PRAGMA busy_timeout = 0")
         self._long_reader.text_factory = _text_or_bytes
         self._steps_left = 0
         self._reader.set_progress_handler(self._is_long, 1000)
@@ -59,6 +63,7 @@ class Sqlite:
 
     async def write(self, batch: Batch) -> None:
         async with self._writing:
+            await self._begin()
             try:
                 self._stage(batch)
             except _BAD_CONTENT as error:
@@ -76,8 +81,21 @@ class Sqlite:
                     raise failure from error
                 raise OutcomeUnknown from failure
 
+    async def _begin(self) -> None:
+        """SQLite's own wait for another program's lock would stop the event loop."""
+        give_up_at = time.monotonic() + _LOCK_SECONDS
+        while True:
+            try:
+                self._writer.execute("BEGIN IMMEDIATE")
+            except sqlite3.Error as error:
+                is_busy = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+                if not is_busy or time.monotonic() > give_up_at:
+                    raise _failed(error) from error
+                await asyncio.sleep(0.01)
+            else:
+                return
+
     def _stage(self, batch: Batch) -> None:
-        self._writer.execute("BEGIN IMMEDIATE")
         for table, rows in batch.confirms.items():
             stored = _revisions(self._writer, table, [table.key(row) for row in rows])
             if any(stored.get(table.key(row)) != getattr(row, "revision", 1) for row in rows):
@@ -109,9 +127,14 @@ class Sqlite:
         return await asyncio.shield(self._execute(sql, arguments))
 
     async def _execute(self, sql: str, arguments: Sequence[Any]) -> int:
+        def run_and_commit() -> int:
+            with self._writer:
+                return self._writer.execute(sql, arguments).rowcount
+
         async with self._writing:
+            await self._begin()
             try:
-                return await _run(self._write_thread, lambda: self._writer.execute(sql, arguments).rowcount)
+                return await _run(self._write_thread, run_and_commit)
             except sqlite3.Error as error:
                 raise _failed(error) from error
 
@@ -121,6 +144,14 @@ class Sqlite:
         for connection in (self._reader, self._long_reader, self._writer):
             connection.close()
         self._claim.close()
+
+
+def _check_library() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+        raise Unavailable(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and Waypost needs"
+            f" {'.'.join(map(str, _OLDEST_VERSION))} or later. Use another Python, or PostgreSQL."
+        )
 
 
 def claim(path: Path, advice: str) -> IO[str]:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from importlib.resources import files
 from operator import attrgetter
@@ -92,5 +93,8 @@ _QUERIES = dict(_read_queries())
 def query(name: str, unset: frozenset[str], placeholder: str) -> tuple[str, tuple[str, ...]]:
     """A named query's text with numbered placeholders, and its parameters' names in that order."""
     text = "\n".join(line for line in _QUERIES[name] if unset.isdisjoint(_PARAMETER.findall(line)))
+    # RHEL 9 and Debian 11 have SQLite 3.34, which takes no such hint.
+    if placeholder == "?" and sqlite3.sqlite_version_info < (3, 35):
+        text = re.sub("(NOT )?MATERIALIZED", "", text)
     names = tuple(dict.fromkeys(_PARAMETER.findall(text)))
     return _PARAMETER.sub(lambda match: f"{placeholder}{names.index(match[1]) + 1}", text), names
