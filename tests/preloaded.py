@@ -5,7 +5,7 @@ from importlib import import_module
 
 gc.disable()
 for name in (
-    "app",
+    "process",
     "settings",
     "store.postgres",
     "jwts.jose",

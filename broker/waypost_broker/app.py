@@ -1,21 +1,14 @@
-"""Wires the parts into a broker, and runs it until it is told to stop."""
+"""Wires the parts into a broker. Whatever opens something puts its closing on the one stack."""
 
 import asyncio
 import contextlib
 import functools
-import gc
-import json
-import signal
-import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import uvloop
-from prometheus_client import generate_latest
-
 from waypost.errors import Unavailable
-from waypost_broker import metrics
+from waypost.keys import PrivateKey
 from waypost_broker.a2a.cards import Cards, PublicAddresses, public_addresses
 from waypost_broker.access.service import AccessService
 from waypost_broker.agents.bootstrap import prepare_credentials
@@ -60,8 +53,10 @@ from waypost_broker.edges.a2a.http import http_routes
 from waypost_broker.edges.a2a.service import A2AService
 from waypost_broker.edges.grpc.server import GrpcServer
 from waypost_broker.edges.grpc.session import Session
+from waypost_broker.edges.listener import listen
 from waypost_broker.edges.mcp.http import McpEndpoint
 from waypost_broker.edges.oauth.routes import oauth_routes
+from waypost_broker.edges.probes import NodeProbes
 from waypost_broker.edges.rest.app import create_app
 from waypost_broker.edges.rest.callbacks import callback_route
 from waypost_broker.edges.rest.server import HttpServer
@@ -98,7 +93,7 @@ from waypost_broker.jwts.providers import Providers
 from waypost_broker.jwts.service import TokenService
 from waypost_broker.jwts.verifier import Verifier
 from waypost_broker.kafka.loading import connected_to_kafka
-from waypost_broker.logs import configure_logging, log
+from waypost_broker.logs import log
 from waypost_broker.net.loading import LazyHttpClient
 from waypost_broker.outbound.a2a.callbacks import Callbacks
 from waypost_broker.outbound.card_reader import CardReader
@@ -138,16 +133,14 @@ from waypost_broker.tools.resolution import Resolution
 from waypost_broker.tools.sender import Sender
 from waypost_broker.tools.servers import ToolServers
 from waypost_broker.tools.verdicts import Verdicts
-from waypost_broker.tracing.setup import traces
+from waypost_broker.tracing.setup import Hooks, traces
 from waypost_broker.typecheck.mapping import check_mapping
 from waypost_broker.users.service import UserService
 from waypost_broker.webhooks.notices import add_notices
 from waypost_broker.webhooks.outbox import WebhookOutbox
 from waypost_broker.webhooks.service import WebhookService
-from waypost_broker.workers.supervisor import supervise
 from waypost_broker.workers.worker import Ports, Worker
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _NO_URL = "http://waypost.invalid"
 """Stands where tokens and cards need a URL. The name is reserved, so it leads to nobody."""
 
@@ -160,28 +153,29 @@ class Embedding(NamedTuple):
     """What runs for as long as it serves."""
 
 
-def run(config: Config) -> None:
-    configure_logging(config.logging.level)
-    if config.server.workers > 1:
-        supervise(config, Ports(*_listen(config)), _run_until_signal, _announce)
-    else:
-        uvloop.run(_run_until_signal(config))
+class _Storage(NamedTuple):
+    store: Store
+    is_shared: bool
+    data_dir: Path
+    witness: Witness
+    broker_key: PrivateKey
+    shared_count: SharedCount | None
 
 
-def _announce(addresses: dict[str, str]) -> None:
-    print(json.dumps({"event": "ready", **addresses}), flush=True)
+class _Core(NamedTuple):
+    """What the edges need of the gate and the domain."""
 
-
-async def _run_until_signal(config: Config, worker: Worker | None = None) -> None:
-    stop = asyncio.Event()
-    async with serving(config, worker, stop=stop) as addresses:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        # What start-up made lives for good, and would only lengthen every collection.
-        gc.freeze()
-        (worker.announce if worker else _announce)(addresses)
-        await stop.wait()
-        log.info("stopping")
+    gate: Gate
+    tethers: Tethers
+    dispatcher: Dispatcher
+    new_crew: Callable[..., Crew]
+    cards: Cards
+    inliner: Inliner
+    issuer: Issuer
+    tickets: Tickets
+    callbacks: Callbacks
+    start: Callable[[], Awaitable[Background]]
+    """Begins the work that no call asks for, once the node knows its URL. Gives the node's chores."""
 
 
 @contextlib.asynccontextmanager
@@ -191,7 +185,7 @@ async def serving(
     embedding: Embedding | None = None,
     stop: asyncio.Event | None = None,
 ) -> AsyncIterator[dict[str, str]]:
-    """Yields the HTTP and gRPC addresses. The parts stop in the reverse of their order here.
+    """Yields the HTTP and gRPC addresses. The parts stop in the reverse of the order that they are made in.
 
     It sets `stop` when the node should end of its own accord.
     """
@@ -199,175 +193,191 @@ async def serving(
         model = config.discovery.embedding_model
         embeddings = await Embeddings.load(model) if model else None
         tracing = await stack.enter_async_context(traces(config))
-        if not embedding:
-            host, listener = worker.ports if worker else _listen(config)
-            stack.enter_context(listener)
-        shared_count, redis_wakeups = _open_redis(config, stack)
-        data_dir = Path(config.storage.data_dir).expanduser()
-        try:
-            data_dir.mkdir(0o700, parents=True, exist_ok=True)
-            database, wakeups = await _open_database(config, data_dir)
-            store = Store(database, config.limits, config.server.node_lease_seconds)
-            stack.push_async_callback(store.close)
-            witness = Witness(store, data_dir)
-            await store.start(redis_wakeups if config.storage.transaction_pooling else wakeups)
-            broker_key = await prepare_credentials(store, data_dir)
-        except OSError as error:
-            raise Unavailable(f"{error.filename} cannot be used: {error.strerror}.") from None
+        place = embedding or (worker.ports if worker else listen(config.server))
+        if isinstance(place, Ports):
+            stack.enter_context(place.listener)
+        storage = await _open_storage(config, stack)
+        store = storage.store
+        core = await _wire_core(config, stack, storage, embeddings, tracing)
+        bound, probes = await _open_edges(config, stack, store, core, place, worker)
 
-        keyring = Keyring(store, config.secrets.master_key_file, data_dir)
-        rotation = Rotation(store, keyring)
-        secrets = Secrets(store, keyring)
-        notary = Notary(store, witness, broker_key, config.audit.delete_after_seconds)
-        stack.push_async_callback(notary.close)
-        tethers = Tethers(store)
-        hub = Hub(store, tethers)
-        schemas = SchemaRegistry(store)
-        ledger = Ledger(store)
-        ledger.on_step += tracing.on_step
-        spending = Spending(store)
-        stack.push_async_callback(spending.close)
-        blobs = await Blobs.open(store, config.artifacts, data_dir)
-        tickets = Tickets(store, broker_key, config.artifacts.ticket_seconds)
-        artifacts, inliner = ArtifactService(store, blobs), Inliner(store, blobs, tickets, config.limits)
-        space = Space(store)
-        Handover(store, ledger, blobs, space, config.artifacts)
-        handoff = Handoff(store, schemas)
-        freezes = Freezes(store)
-        await freezes.refresh()
-        dispatcher = Dispatcher(store, ledger, handoff, freezes, config.tasks)
-        stack.push_async_callback(dispatcher.close, config.server.shutdown_seconds)
-        reports = TaskReports(store, ledger, schemas, keyring, config)
-        http_client = LazyHttpClient(broker_key)
-        stack.push_async_callback(http_client.close)
-        callbacks = Callbacks(store, broker_key, config.server.public_url)
-        issuer, providers = Issuer(broker_key, config.identity), Providers(config.identity, http_client)
-        stack.push_async_callback(providers.close)
-        remote_agents = RemoteAgents(
-            store, ledger, dispatcher, reports, http_client, callbacks, inliner, keyring, issuer, config
-        )
-        stack.push_async_callback(remote_agents.close)
-        presence = AgentPresence(store, remote_agents.is_failing)
-        intents = Intents(store, config, shared_count)
-        recent = RecentEvents(store)
-        ledger.on_step.append(recent.note)
-        task_reads = TaskReads(store, hub, recent)
-        webhook_outbox = WebhookOutbox(store, ledger, task_reads, inliner, broker_key, keyring, config)
-        stack.push_async_callback(webhook_outbox.close)
-        context_settings = ContextSettings(store, config.limits)
-        search = SkillSearch(store, presence.active, embeddings)
-        router = Router(search, handoff, config)
-        holds = Holds(ledger, config, functools.partial(add_notices, config))
-        review, recalls = Review(store, ledger), Recalls(store, ledger)
-        stack.push_async_callback(review.close)
-        stack.push_async_callback(recalls.close)
-        versions = Versions(store, config.limits.cache_bytes)
-        catalogue, links = Catalogue(store, config.limits.cache_bytes), Links(store, secrets)
-        upstreams, effects = McpUpstreams(config), Effects(ledger, holds)
-        tool_intake, waits = ToolIntake(holds, effects, freezes), Waits(store, ledger, effects.follow)
-        stack.push_async_callback(waits.close)
-        clearance, verdicts = Clearance(store, catalogue, freezes), Verdicts(effects, config)
-        sender = Sender(store, ledger, dispatcher, clearance, links, upstreams, verdicts, config)
-        stack.push_async_callback(sender.close)
-        intake = Intake(holds, freezes, Opening(store, versions).open)
-        submission = TaskSubmission(store, ledger, handoff, intake, task_reads, router, keyring, config)
-        engines, casting = Engines(store, versions, config.limits), Casting(store, handoff, router, catalogue)
-        runner = Runner(ledger, engines, casting, intake, tool_intake, holds, schemas, config)
-        runs = RunService(store, versions, engines, submission, task_reads, reports)
-        checker, rehearsal = Checker(store, schemas, search, catalogue, config), Rehearsal(casting, schemas)
-        drafts = Drafts(checker, versions, config.limits)
-        live_calls = LiveCalls(ledger, submission, task_reads, config.limits.idempotency_seconds)
-        services = [
-            ContextReads(store, schemas, hub),
-            ContextWrites(store, schemas, config.limits),
-            context_settings,
-            intents,
-            SchemaService(store, schemas, config.limits, check_mapping),
-            Screening(store, schemas),
-            AgentService(
-                store, schemas, presence.active, CardReader(http_client, config).read, keyring, config
-            ),
-            AgentTools(store, schemas),
-            CredentialService(store),
-            TokenService(store, issuer),
-            UserService(store, config, shared_count),
-            SecretService(store, secrets, keyring, config.secrets.lease_seconds),
-            rotation,
-            TenantService(store),
-            Quotas(store, ledger, spending),
-            submission,
-            search,
-            task_reads,
-            reports,
-            TaskFeed(store, hub),
-            ActivityService(store),
-            WebhookService(store, ledger, keyring, config.webhooks),
-            artifacts,
-            Transfers(store, blobs, space, tethers, config.artifacts),
-            Publishing(store, checker, versions, schemas),
-            FlowCatalogue(store, versions, hub),
-            Simulator(drafts, rehearsal, live_calls, schemas, config.limits),
-            Replay(store, drafts, engines, rehearsal, config.limits),
-            runs,
-            Steering(store, ledger, versions, engines, runner, runs, schemas, catalogue, config.limits),
-            Explanation(store, engines, task_reads, presence.active),
-            ApprovalService(store, ledger, review),
-            ToolServers(store, catalogue, links, upstreams, secrets, freezes),
-            ToolListing(store, catalogue, freezes),
-            ToolReading(store, catalogue, links, upstreams, config.limits),
-            ToolCalls(store, ledger, catalogue, tool_intake, sender, task_reads, config),
-            Resolution(store, ledger, catalogue, config.limits),
-            AccessService(store, catalogue, config),
-            AuditService(store, notary, witness),
-            AuditSearch(store),
-            CaseExport(store, notary),
-        ]
-        certified = Certificates(store, config.server.tls).credential
-        authenticator = Authenticator(
-            store, config, lambda: issuer.url, Verifier(store, providers).caller, certified
-        )
-        gate = tracing.new_gate(
-            store,
-            config,
-            authenticator,
-            Admission(shared_count),
-            intents,
-            freezes,
-            keyring.fingerprint_key,
-            services,
-        )
-        new_crew = functools.partial(Crew, store, dispatcher, presence, issuer)
-        new_session = functools.partial(Session, gate, tethers, new_crew, config)
-        cards = Cards(store, schemas, broker_key, config)
-        a2a = A2AService(gate, cards, inliner)
-        grpc_server = GrpcServer(gate, new_session, grpc_services(a2a, config.a2a.default_agent), config)
+        chores = await core.start()
+        chores.repeat(probes.update_grpc_health, 2)
+        if stop and storage.is_shared:
+            chores.repeat(lambda: _stop_if_outdated(store, stop), 1)
         if embedding:
-            grpc_server.bind_socket(embedding.address)
-            bound, cards.addresses = {"grpc": embedding.address}, PublicAddresses(_NO_URL, embedding.address)
+            await stack.enter_async_context(embedding.beside(store, core.gate))
         else:
-            grpc_ports = grpc_server.bind(host)
-            scheme = "https" if config.server.tls else "http"
-            bound = {"http": f"{scheme}://{host}:{listener.getsockname()[1]}"}
-            bound |= {name: f"{host}:{port}" for name, port in grpc_ports.items()}
-            cards.addresses = public_addresses(config.server, bound["http"], grpc_ports["grpc"])
-        issuer.url = tickets.public_url = cards.addresses.url
-        oauth = oauth_routes(gate, issuer.url, config)
-        probes, transfers = (
-            _Probes(store, tethers, grpc_server, worker),
-            TransferRoutes(gate, tickets, config.artifacts),
-        )
-        mcp = McpEndpoint(gate, tethers, config, cards.addresses.url)
-        stack.push_async_callback(mcp.close)
-        protocols = [callback_route(gate, callbacks), *oauth, *http_routes(a2a, config), *mcp.routes]
-        for_browsers = [*stream_routes(gate, tethers, config), *studio_routes(gate, config)]
-        http_app = create_app(gate, config, probes, transfers, [*protocols, *for_browsers])
-        if not embedding:
-            http_server = HttpServer(http_app, listener, config.server.tls, config.server.shutdown_seconds)
-            await http_server.start()
-            stack.push_async_callback(http_server.stop)
-        await grpc_server.start()
-        stack.push_async_callback(grpc_server.stop)
-        stack.push_async_callback(tethers.close)
+            log.info("studio", url=core.cards.addresses.url + STUDIO_PATH)
+        yield bound
+
+        core.tethers.draining.set()
+        core.dispatcher.stop_leasing()
+        await probes.update_grpc_health()
+        await asyncio.sleep(config.server.drain_seconds)
+        store.lose_patience(config.server.shutdown_seconds)
+
+
+async def _open_storage(config: Config, stack: contextlib.AsyncExitStack) -> _Storage:
+    shared_count, redis_wakeups = _open_redis(config, stack)
+    data_dir = Path(config.storage.data_dir).expanduser()
+    try:
+        data_dir.mkdir(0o700, parents=True, exist_ok=True)
+        database, wakeups = await _open_database(config, data_dir)
+        store = Store(database, config.limits, config.server.node_lease_seconds)
+        stack.push_async_callback(store.close)
+        witness = Witness(store, data_dir)
+        await store.start(redis_wakeups if config.storage.transaction_pooling else wakeups)
+        broker_key = await prepare_credentials(store, data_dir)
+    except OSError as error:
+        raise Unavailable(f"{error.filename} cannot be used: {error.strerror}.") from None
+    return _Storage(store, database.shared, data_dir, witness, broker_key, shared_count)
+
+
+async def _wire_core(
+    config: Config,
+    stack: contextlib.AsyncExitStack,
+    storage: _Storage,
+    embeddings: Embeddings | None,
+    tracing: Hooks,
+) -> _Core:
+    store, _, data_dir, witness, broker_key, shared_count = storage
+
+    # Keys, the log and the ledger
+    keyring = Keyring(store, config.secrets.master_key_file, data_dir)
+    rotation = Rotation(store, keyring)
+    secrets = Secrets(store, keyring)
+    notary = Notary(store, witness, broker_key, config.audit.delete_after_seconds)
+    stack.push_async_callback(notary.close)
+    tethers = Tethers(store)
+    hub = Hub(store, tethers)
+    schemas = SchemaRegistry(store)
+    ledger = Ledger(store)
+    ledger.on_step += tracing.on_step
+    spending = Spending(store)
+    stack.push_async_callback(spending.close)
+
+    # Artifacts
+    blobs = await Blobs.open(store, config.artifacts, data_dir)
+    tickets = Tickets(store, broker_key, config.artifacts.ticket_seconds)
+    artifacts, inliner = ArtifactService(store, blobs), Inliner(store, blobs, tickets, config.limits)
+    space = Space(store)
+    Handover(store, ledger, blobs, space, config.artifacts)
+
+    # Dispatch, and the agents that the broker calls
+    handoff = Handoff(store, schemas)
+    freezes = Freezes(store)
+    await freezes.refresh()
+    dispatcher = Dispatcher(store, ledger, handoff, freezes, config.tasks)
+    stack.push_async_callback(dispatcher.close, config.server.shutdown_seconds)
+    reports = TaskReports(store, ledger, schemas, keyring, config)
+    http_client = LazyHttpClient(broker_key)
+    stack.push_async_callback(http_client.close)
+    callbacks = Callbacks(store, broker_key, config.server.public_url)
+    issuer, providers = Issuer(broker_key, config.identity), Providers(config.identity, http_client)
+    stack.push_async_callback(providers.close)
+    remote_agents = RemoteAgents(
+        store, ledger, dispatcher, reports, http_client, callbacks, inliner, keyring, issuer, config
+    )
+    stack.push_async_callback(remote_agents.close)
+    presence = AgentPresence(store, remote_agents.is_failing)
+
+    # Reads, webhooks, routing and approvals
+    intents = Intents(store, config, shared_count)
+    recent = RecentEvents(store)
+    ledger.on_step.append(recent.note)
+    task_reads = TaskReads(store, hub, recent)
+    webhook_outbox = WebhookOutbox(store, ledger, task_reads, inliner, broker_key, keyring, config)
+    stack.push_async_callback(webhook_outbox.close)
+    context_settings = ContextSettings(store, config.limits)
+    search = SkillSearch(store, presence.active, embeddings)
+    router = Router(search, handoff, config)
+    holds = Holds(ledger, config, functools.partial(add_notices, config))
+    review, recalls = Review(store, ledger), Recalls(store, ledger)
+    stack.push_async_callback(review.close)
+    stack.push_async_callback(recalls.close)
+
+    # Tools
+    catalogue, links = Catalogue(store, config.limits.cache_bytes), Links(store, secrets)
+    upstreams, effects = McpUpstreams(config), Effects(ledger, holds)
+    tool_intake, waits = ToolIntake(holds, effects, freezes), Waits(store, ledger, effects.follow)
+    stack.push_async_callback(waits.close)
+    clearance, verdicts = Clearance(store, catalogue, freezes), Verdicts(effects, config)
+    sender = Sender(store, ledger, dispatcher, clearance, links, upstreams, verdicts, config)
+    stack.push_async_callback(sender.close)
+
+    # Submission and flows
+    versions = Versions(store, config.limits.cache_bytes)
+    intake = Intake(holds, freezes, Opening(store, versions).open)
+    submission = TaskSubmission(store, ledger, handoff, intake, task_reads, router, keyring, config)
+    engines, casting = Engines(store, versions, config.limits), Casting(store, handoff, router, catalogue)
+    runner = Runner(ledger, engines, casting, intake, tool_intake, holds, schemas, config)
+    runs = RunService(store, versions, engines, submission, task_reads, reports)
+    checker, rehearsal = Checker(store, schemas, search, catalogue, config), Rehearsal(casting, schemas)
+    drafts = Drafts(checker, versions, config.limits)
+    live_calls = LiveCalls(ledger, submission, task_reads, config.limits.idempotency_seconds)
+
+    # The gate finds each RPC among these by its name.
+    services = [
+        ContextReads(store, schemas, hub),
+        ContextWrites(store, schemas, config.limits),
+        context_settings,
+        intents,
+        SchemaService(store, schemas, config.limits, check_mapping),
+        Screening(store, schemas),
+        AgentService(store, schemas, presence.active, CardReader(http_client, config).read, keyring, config),
+        AgentTools(store, schemas),
+        CredentialService(store),
+        TokenService(store, issuer),
+        UserService(store, config, shared_count),
+        SecretService(store, secrets, keyring, config.secrets.lease_seconds),
+        rotation,
+        TenantService(store),
+        Quotas(store, ledger, spending),
+        submission,
+        search,
+        task_reads,
+        reports,
+        TaskFeed(store, hub),
+        ActivityService(store),
+        WebhookService(store, ledger, keyring, config.webhooks),
+        artifacts,
+        Transfers(store, blobs, space, tethers, config.artifacts),
+        Publishing(store, checker, versions, schemas),
+        FlowCatalogue(store, versions, hub),
+        Simulator(drafts, rehearsal, live_calls, schemas, config.limits),
+        Replay(store, drafts, engines, rehearsal, config.limits),
+        runs,
+        Steering(store, ledger, versions, engines, runner, runs, schemas, catalogue, config.limits),
+        Explanation(store, engines, task_reads, presence.active),
+        ApprovalService(store, ledger, review),
+        ToolServers(store, catalogue, links, upstreams, secrets, freezes),
+        ToolListing(store, catalogue, freezes),
+        ToolReading(store, catalogue, links, upstreams, config.limits),
+        ToolCalls(store, ledger, catalogue, tool_intake, sender, task_reads, config),
+        Resolution(store, ledger, catalogue, config.limits),
+        AccessService(store, catalogue, config),
+        AuditService(store, notary, witness),
+        AuditSearch(store),
+        CaseExport(store, notary),
+    ]
+
+    certified = Certificates(store, config.server.tls).credential
+    authenticator = Authenticator(
+        store, config, lambda: issuer.url, Verifier(store, providers).caller, certified
+    )
+    gate = tracing.new_gate(
+        store,
+        config,
+        authenticator,
+        Admission(shared_count),
+        intents,
+        freezes,
+        keyring.fingerprint_key,
+        services,
+    )
+
+    async def start() -> Background:
         await remote_agents.start()
         webhook_outbox.start()
         review.start()
@@ -393,22 +403,54 @@ async def serving(
         chores.repeat(artifacts.sweep, 1)
         chores.repeat(blobs.review, min(60, config.artifacts.abandoned_seconds))
         chores.repeat(presence.publish, 0.5)
-        chores.repeat(probes.update_grpc_health, 2)
-        if stop and database.shared:
-            chores.repeat(lambda: _stop_if_outdated(store, stop), 1)
         if embeddings:
             chores.repeat(search.embed_new_skills, 2)
-        if embedding:
-            await stack.enter_async_context(embedding.beside(store, gate))
-        else:
-            log.info("studio", url=cards.addresses.url + STUDIO_PATH)
-        yield bound
+        return chores
 
-        tethers.draining.set()
-        dispatcher.stop_leasing()
-        await probes.update_grpc_health()
-        await asyncio.sleep(config.server.drain_seconds)
-        store.lose_patience(config.server.shutdown_seconds)
+    new_crew = functools.partial(Crew, store, dispatcher, presence, issuer)
+    cards = Cards(store, schemas, broker_key, config)
+    return _Core(gate, tethers, dispatcher, new_crew, cards, inliner, issuer, tickets, callbacks, start)
+
+
+async def _open_edges(
+    config: Config,
+    stack: contextlib.AsyncExitStack,
+    store: Store,
+    core: _Core,
+    place: Ports | Embedding,
+    worker: Worker | None,
+) -> tuple[dict[str, str], NodeProbes]:
+    gate, tethers, cards = core.gate, core.tethers, core.cards
+    new_session = functools.partial(Session, gate, tethers, core.new_crew, config)
+    a2a = A2AService(gate, cards, core.inliner)
+    grpc_server = GrpcServer(gate, new_session, grpc_services(a2a, config.a2a.default_agent), config)
+    if isinstance(place, Embedding):
+        grpc_server.bind_socket(place.address)
+        bound, cards.addresses = {"grpc": place.address}, PublicAddresses(_NO_URL, place.address)
+    else:
+        host, listener = place
+        grpc_ports = grpc_server.bind(host)
+        scheme = "https" if config.server.tls else "http"
+        bound = {"http": f"{scheme}://{host}:{listener.getsockname()[1]}"}
+        bound |= {name: f"{host}:{port}" for name, port in grpc_ports.items()}
+        cards.addresses = public_addresses(config.server, bound["http"], grpc_ports["grpc"])
+    core.issuer.url = core.tickets.public_url = cards.addresses.url
+    oauth = oauth_routes(gate, core.issuer.url, config)
+    probes = NodeProbes(store, tethers, grpc_server, worker)
+    transfers = TransferRoutes(gate, core.tickets, config.artifacts)
+    mcp = McpEndpoint(gate, tethers, config, cards.addresses.url)
+    stack.push_async_callback(mcp.close)
+    protocols = [callback_route(gate, core.callbacks), *oauth, *http_routes(a2a, config), *mcp.routes]
+    for_browsers = [*stream_routes(gate, tethers, config), *studio_routes(gate, config)]
+    http_app = create_app(gate, config, probes, transfers, [*protocols, *for_browsers])
+    if isinstance(place, Ports):
+        http_server = HttpServer(http_app, place.listener, config.server.tls, config.server.shutdown_seconds)
+        await http_server.start()
+        stack.push_async_callback(http_server.stop)
+    await grpc_server.start()
+    stack.push_async_callback(grpc_server.stop)
+    stack.push_async_callback(tethers.close)
+    return bound, probes
 
 
 async def _stop_if_outdated(store: Store, stop: asyncio.Event) -> None:
@@ -416,21 +458,6 @@ async def _stop_if_outdated(store: Store, stop: asyncio.Event) -> None:
     if not stop.is_set() and await store.is_outdated():
         log.warning("node_outdated")
         stop.set()
-
-
-def _listen(config: Config) -> tuple[str, socket.socket]:
-    """The host as it is written in an address, and the HTTP socket."""
-    host, port = config.server.host.strip("[]"), config.server.port
-    if config.server.dev:
-        host = host if host in _LOOPBACK else _LOOPBACK[0]
-        log.warning("dev_mode", warning=f"Unsigned calls act as an administrator, so only {host} is served.")
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except (OSError, UnicodeError, TypeError) as error:
-        raise Unavailable(f"Cannot listen for HTTP on {host}:{port}: {error}") from None
-    return f"[{host}]" if ":" in host else host, listener
 
 
 async def _open_database(config: Config, data_dir: Path) -> tuple[Backend, Channel | None]:
@@ -452,25 +479,3 @@ def _open_redis(
     redis = RedisLink(config.redis)
     stack.push_async_callback(redis.close)
     return redis.count, redis.wakeups
-
-
-class _Probes:
-    def __init__(
-        self, store: Store, tethers: Tethers, grpc_server: GrpcServer, worker: Worker | None
-    ) -> None:
-        self._worker = worker
-        self._store = store
-        self._draining = tethers.draining
-        self._grpc_server = grpc_server
-
-    async def is_ready(self) -> bool:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(2):
-                return await self._store.follower.is_in_touch() and not self._draining.is_set()
-        return False
-
-    async def update_grpc_health(self) -> None:
-        await self._grpc_server.set_ready(await self.is_ready())
-
-    async def metrics(self) -> bytes:
-        return await self._worker.metrics() if self._worker else generate_latest(metrics.REGISTRY)

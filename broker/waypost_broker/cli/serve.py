@@ -39,7 +39,7 @@ def run_broker(words: Sequence[str]) -> None:
 
     settings = load_config(flags.pop("config"), flags, os.environ)
 
-    from waypost_broker.app import run
+    from waypost_broker.process import run
 
     gc.freeze()
     gc.set_threshold(20_000)
