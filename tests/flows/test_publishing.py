@@ -1,6 +1,7 @@
 """Versions, rollback, canaries and FLOW_UPDATED."""
 
 import asyncio
+import json
 from collections import Counter
 
 import grpc
@@ -27,6 +28,8 @@ async def test_a_run_keeps_its_version_while_new_runs_get_the_new_one(team):
     assert [(run.flow_version, run.result) for run in runs] == [(1, "old"), (2, "new")]
     assert (await team.admin.get_flow(flow, version=1)).definition == saying(flow, "old", held)
     assert (await (await team.client_of(await team.agent())).get_flow(flow)).definition is None
+    logged = [json.loads(line) for line in team.broker.log_path.read_text().splitlines() if flow in line]
+    assert [line["live_version"] for line in logged if line["event"] == "flow_updated"] == [1, 2]
 
 
 async def test_canary_release_and_rollback_each_tell_subscribers(team):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 import waypost
-from tests.flows.support import crash, edge, entry, hang, node, states
+from tests.flows.support import crash, echo, edge, entry, hang, node, states
 from tests.tasks.support import collect, unique, until
 from waypost import errors
 
@@ -387,3 +387,14 @@ async def test_a_repeated_start_is_one_run_and_others_cannot_see_it(team):
 async def test_the_default_result_is_the_last_output_when_the_node_after_it_is_skipped(team):
     nodes = [node("a", await team.hire({"n": 1})), node("b", await team.agent(), when="false")]
     assert (await team.run(nodes, [edge("a", "b")])).result == {"n": 1}
+
+
+async def test_a_wait_for_a_run_times_out_and_a_repeat_finds_the_same_run(team):
+    agent = await team.agent()
+    flow, options = await team.flow([node("only", agent)]), {"token_budget": 9, "idempotency_key": agent}
+    with pytest.raises(TimeoutError, match=r"is still working after 0\.05 s") as late:
+        await team.admin.run_flow(flow, {"n": 1}, timeout=0.05, **options)
+    await team.serve(agent, echo)
+    run = await team.admin.run_flow(flow, {"n": 1}, **options)
+    assert (run.result, run.token_budget, run.run_id in str(late.value)) == ({"n": 1}, 9, True)
+    assert await team.admin.run_flow(flow, {"n": 1}, timeout=0, **options) == run

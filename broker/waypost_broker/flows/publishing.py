@@ -14,6 +14,7 @@ from waypost_broker.flows.plan import Plan
 from waypost_broker.flows.versions import Versions
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import AGENT, Call, Caller
+from waypost_broker.logs import log
 from waypost_broker.schemas.registry import SchemaRegistry
 from waypost_broker.store.change import Change, Conflict
 from waypost_broker.store.rows import AgentRow, Event, FlowRow, FlowVersionRow
@@ -132,6 +133,14 @@ class Publishing:
             await call.commit(change, view(after, version))
         except Conflict:
             return None
+        log.info(
+            "flow_updated",
+            tenant=after.tenant,
+            flow_id=after.flow_id,
+            cause=kind,
+            live_version=after.live_version,
+            canary_version=after.canary_version,
+        )
         return view(after, version)
 
     async def _as_agent(self, flow: FlowRow, plan: Plan, is_canary: bool, actor: str) -> Change:
