@@ -227,6 +227,7 @@ OAUTH_METADATA_ROUTES = {
     "/.well-known/oauth-authorization-server",
     "/.well-known/oauth-protected-resource",
     "/.well-known/oauth-protected-resource/mcp",
+    "/.well-known/oauth-protected-resource/mcp/{server}",
 }
 PUBLIC_ROUTES = {"/healthz", "/readyz", "/metrics", "/openapi.json", "/.well-known/jwks.json", *CARD_ROUTES}
 PUBLIC_ROUTES |= OAUTH_METADATA_ROUTES

@@ -227,7 +227,7 @@ def test_the_public_routes_show_only_what_is_public(world):
     has_public_cards = world.owner.tenant == "default"
     with httpx.Client(base_url=world.broker.url, trust_env=False) as http:
         for route in PUBLIC_ROUTES:
-            path = route.format(agent_type=AGENT)
+            path = route.format(agent_type=AGENT, server="erp")
             stranger, outsider = (
                 http.get(path),
                 http.get(path, headers=bearer(world.outsider.tokens["admin"])),

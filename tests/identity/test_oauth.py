@@ -95,6 +95,15 @@ async def test_refusals_are_those_of_the_rfcs(team, wire):
 
 
 @one_store
+async def test_a_scope_that_a_token_lacks_is_a_challenge(team, wire):
+    client = await new_client(team)
+    headers = {"Authorization": f"Bearer {access_token(wire, client, scope='orders:read')}"}
+    task = {"agent_type": client.credential.principal, "input": {}, "scope": "orders:refund"}
+    reply = wire.http.post("/v1/tasks", json=task, headers=headers | {"Idempotency-Key": "k"})
+    assert reply.status_code == 403 and 'error="insufficient_scope"' in reply.headers["WWW-Authenticate"]
+
+
+@one_store
 async def test_a_token_for_the_gateway_works_nowhere_else(team, wire):
     client, url = await new_client(team), team.broker.url
     resource = wire.http.get("/.well-known/oauth-protected-resource/mcp").json()["resource"]

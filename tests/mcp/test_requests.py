@@ -4,8 +4,9 @@ import base64
 
 import httpx2
 import pytest
+from mcp.client.oauth import ClientCredentialsAuth
 
-from tests.mcp.support import CURRENT, eliciting
+from tests.mcp.support import CURRENT, eliciting, mcp_client
 from waypost import generate_key
 from waypost.signing import sign_http
 
@@ -18,6 +19,43 @@ async def test_a_request_without_a_valid_credential_is_told_where_to_get_one(des
     metadata = f"{desk.broker.url}/.well-known/oauth-protected-resource/mcp"
     assert reply.status_code == 401 and f'resource_metadata="{metadata}"' in reply.headers["WWW-Authenticate"]
     assert reply.json()["error"]["data"]["reason"] == "UNAUTHENTICATED"
+    assert ('error="invalid_token"' in reply.headers["WWW-Authenticate"]) == bool(token)
+
+
+@pytest.mark.parametrize(
+    ("host", "path"), [("localhost", "/mcp"), ("127.0.0.1", "/mcp/{}"), ("localhost", "/mcp/")]
+)
+async def test_the_official_client_logs_in_with_client_credentials(desk, shops, host, path):
+    name, base = await desk.server(shops[CURRENT]), desk.broker.url.replace("127.0.0.1", host)
+    made = await desk.admin.create_oauth_client(await desk.agent(grants=[f"tool:{name}__add"]))
+    url = base + path.format(name)
+    auth = ClientCredentialsAuth(
+        url,
+        issuer=base,
+        client_id=made.client_id,
+        client_secret=made.client_secret,
+        scopes=[],
+        http_client_factory=lambda: httpx2.AsyncClient(verify=False, trust_env=False),
+    )
+    async with mcp_client(url, auth=auth) as client:
+        [tool] = (await client.list_tools()).tools
+        assert (await client.call_tool(tool.name, {"a": 1, "b": 2})).content[0].text == "3"
+
+
+async def test_a_token_for_one_server_works_only_there(desk, shops):
+    name, made = await desk.server(shops[CURRENT]), await desk.admin.create_oauth_client(await desk.agent())
+    paths = [f"/mcp/{name}", f"/mcp/{name}x", "/mcp"]
+    async with httpx2.AsyncClient(base_url=desk.broker.url, verify=False, trust_env=False) as http:
+
+        def ask(path):
+            form = {"grant_type": "client_credentials", "resource": desk.broker.url + path}
+            return http.post("/oauth/token", data=form, auth=(made.client_id, made.client_secret))
+
+        for limit, statuses in ((paths[0], [200, 401, 401]), ("/mcp", [200, 200, 200])):
+            token = (await ask(limit)).json()["access_token"]
+            assert [(await desk.post(token, "tools/list", path=to)).status_code for to in paths] == statuses
+        for wrong in ("/mcpx", "/mcp/a/b", "/mcp#a", "/mcp?a"):
+            assert (await ask(wrong)).json().get("error") == "invalid_target"
 
 
 async def test_only_known_origins_are_served(desk):

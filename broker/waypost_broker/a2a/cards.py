@@ -17,12 +17,11 @@ from waypost_broker.agents.registry import find_agent
 from waypost_broker.cache import BoundedCache
 from waypost_broker.config import Config, Server
 from waypost_broker.gate.call import BROKER, DEFAULT_TENANT
+from waypost_broker.gate.paths import KEYS_PATH
 from waypost_broker.lazy import load
 from waypost_broker.schemas.registry import SchemaRegistry
 from waypost_broker.store.rows import AgentRow
 from waypost_broker.store.store import Store
-
-KEYS_PATH = "/.well-known/jwks.json"
 
 _EVERY_INTERFACE = re.compile(r"(?<=//)(0\.0\.0\.0|\[::\])")
 _JSON, _TEXT = "application/json", "text/plain"

@@ -15,7 +15,7 @@ from waypost_broker import checks, clock
 from waypost_broker.config import Config
 from waypost_broker.gate.call import ADMIN, AGENT, DEFAULT_TENANT, Caller, HttpRequest, Proof
 from waypost_broker.gate.nonces import SeenNonces
-from waypost_broker.gate.paths import MCP_PATH, RESOURCE_METADATA_PATH
+from waypost_broker.gate.paths import RESOURCE_METADATA_PATH, resource_of, url_as_called
 from waypost_broker.gate.terms import check_usable
 from waypost_broker.store.rows import CredentialRow, UserRow
 from waypost_broker.store.store import Store
@@ -91,7 +91,10 @@ class Authenticator:
             try:
                 return await self._unsigned(headers, resource, lambda: headers.get(CLIENT_CERTIFICATE, ""))
             except Unauthenticated as refusal:
-                refusal.details["resource_metadata"] = self._own_url() + RESOURCE_METADATA_PATH + resource
+                url = url_as_called(self._own_url(), self._public_url, headers.get("host", ""))
+                refusal.details["resource_metadata"] = url + RESOURCE_METADATA_PATH + resource
+                if headers.get("authorization", "").lower().startswith("bearer "):
+                    refusal.details["oauth_error"] = "invalid_token"
                 raise
         signature = HttpSignature(request.headers)
         caller, key = await self.signer(signature.key_id)
@@ -176,8 +179,7 @@ def _certificate_of(peer: AuthContext) -> str:
 
 def _resource_of(request: HttpRequest) -> str:
     # The Host header may hold a slash, so it is taken off whole.
-    target = request.url.partition("://")[2].removeprefix(request.headers.get("host", ""))
-    return MCP_PATH if f"{target.partition('?')[0]}/".startswith(f"{MCP_PATH}/") else ""
+    return resource_of(request.url.partition("://")[2].removeprefix(request.headers.get("host", "")))
 
 
 def _caller(credential: CredentialRow) -> Caller:

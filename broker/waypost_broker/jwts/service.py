@@ -11,7 +11,7 @@ from waypost_broker.agents import credentials, keys
 from waypost_broker.agents.registry import find_agent
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import AGENT, Call, Caller
-from waypost_broker.gate.paths import MCP_PATH
+from waypost_broker.gate.paths import MCP_PATH, resource_of
 from waypost_broker.gate.terms import check_usable
 from waypost_broker.jwts.issuer import Holder, Issuer
 from waypost_broker.store.rows import CredentialRow, TaskRow
@@ -77,10 +77,11 @@ class TokenService:
 
     def _resource(self, asked: str) -> str:
         url = self._issuer.url
-        for path in ("", MCP_PATH):
-            if not asked or asked.rstrip("/").lower() == (url + path).lower():
-                return path
-        raise checks.invalid("resource", f"must be {url} or {url}{MCP_PATH}, not {checks.quoted(asked)}")
+        path = asked[len(url) :].rstrip("/")
+        if asked and (asked[: len(url)].lower() != url.lower() or path != resource_of(path)):
+            known = f"{url}, {url}{MCP_PATH} or {url}{MCP_PATH}/SERVER"
+            raise checks.invalid("resource", f"must be {known}, not {checks.quoted(asked)}")
+        return path
 
 
 def _client_id(secret: str) -> str:

@@ -73,7 +73,7 @@ class Verifier:
                 context_id=claims["context_id"],
                 term=term,
             )
-        if claims["aud"] not in (claims["iss"], claims["iss"] + resource):
+        if not f"{claims['iss']}{resource}/".startswith(f"{claims['aud']}/"):
             raise Unauthenticated(f"The token works only at {claims['aud']}.")
         return Caller(claims["tenant"], claims["sub"], AGENT, claims["client_id"], scopes=scopes, term=term)
 

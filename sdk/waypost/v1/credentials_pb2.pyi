@@ -367,7 +367,7 @@ class CreateAccessTokenRequest(_message.Message):
     scope: _builtins.str
     """Some of the agent's scopes, separated by spaces. Empty is none. Unset or "*" sets no limit."""
     resource: _builtins.str
-    """The broker's URL, or that of its /mcp for a token that works only there. The first if unset."""
+    """The broker's URL, or that of /mcp or /mcp/SERVER for a token that works only there. The first if unset."""
     def __init__(
         self,
         *,

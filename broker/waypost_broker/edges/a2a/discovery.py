@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from waypost.errors import MethodNotAllowed, NotFound, PermissionDenied, Unauthenticated
 from waypost_broker import payloads
-from waypost_broker.a2a.cards import KEYS_PATH, Cards
+from waypost_broker.a2a.cards import Cards
 from waypost_broker.config import Config
 from waypost_broker.edges.a2a.parameters import LEGACY, read_parameters
 from waypost_broker.edges.rest import intake
@@ -18,6 +18,7 @@ from waypost_broker.edges.rest.replies import JSON, refusal_reply
 from waypost_broker.gate.call import DEFAULT_TENANT, HttpRequest, arrive
 from waypost_broker.gate.gate import Gate
 from waypost_broker.gate.identity import CLIENT_CERTIFICATE
+from waypost_broker.gate.paths import KEYS_PATH
 from waypost_broker.store.rows import AgentRow
 
 # Clients from before 0.3 ask for the second.
@@ -26,8 +27,6 @@ _CACHING = {"Cache-Control": "public, max-age=60", "Vary": "A2A-Version"}
 
 
 class Discovery:
-    keys_path = KEYS_PATH
-
     def __init__(self, gate: Gate, cards: Cards, config: Config) -> None:
         self._gate = gate
         self._cards = cards

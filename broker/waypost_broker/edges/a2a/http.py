@@ -25,6 +25,7 @@ from waypost_broker.edges.rest import intake
 from waypost_broker.edges.rest.events import EventStream
 from waypost_broker.edges.rest.replies import refusal_headers
 from waypost_broker.gate.call import Arrival, HttpRequest, arrive
+from waypost_broker.gate.paths import KEYS_PATH
 
 _ACTED_ON = (*service_parameters.HEADERS, "x-dev-user")
 # The last is what curl sends unless it is told otherwise.
@@ -36,7 +37,7 @@ def http_routes(service: A2AService, config: Config) -> list[Route]:
     prefixes = ("", "/a2a", "/a2a/{agent_type}")
     return [
         *(Route(f"{prefix}{path}", discovery) for prefix in prefixes for path in CARD_PATHS),
-        Route(discovery.keys_path, discovery),
+        Route(KEYS_PATH, discovery),
         Route("/a2a/{rest:path}", _Endpoint(service, config)),
     ]
 

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from waypost_broker.a2a.cards import KEYS_PATH
 from waypost_broker.config import Identity
 from waypost_broker.gate.call import DEFAULT_TENANT
-from waypost_broker.gate.paths import TOKEN_PATH
+from waypost_broker.gate.paths import KEYS_PATH, TOKEN_PATH
 
 AUTHORIZE_PATH = "/oauth/authorize"
 

@@ -43,8 +43,11 @@ def refusal_headers(error: WaypostError) -> dict[str, str]:
         headers["Retry-After"] = str(max(1, math.ceil(error.details.get("retry_after_seconds", 1))))
     elif error.http_status == 401:
         headers["WWW-Authenticate"] = 'Bearer realm="waypost"'
-        if url := error.details.get("resource_metadata"):
-            headers["WWW-Authenticate"] += f', resource_metadata="{url}"'
+        for name, detail in (("error", "oauth_error"), ("resource_metadata", "resource_metadata")):
+            if value := error.details.get(detail):
+                headers["WWW-Authenticate"] += f', {name}="{value}"'
+    elif error.http_status == 403 and "scopes" in error.details:
+        headers["WWW-Authenticate"] = 'Bearer realm="waypost", error="insufficient_scope"'
     elif error.http_status == 416:
         headers["Content-Range"] = f"bytes */{error.details['size']}"
     elif error.http_status == 405:
