@@ -110,3 +110,4 @@ METHODS: dict[str, Method] = {
     for method in map(_method, service.methods)
 }
 """By gRPC path, in the protos' order. The session is a transport, so it is not among them."""
+BY_REQUEST = {method.request_type: method for method in METHODS.values()}

@@ -12,6 +12,7 @@ MAX_NAMES = 100
 MAX_TTL_SECONDS = 100 * 365 * 86400
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+_KEY_ID = re.compile(r"[\w-]{43}", re.ASCII)
 _OUTSIDE_USER = r"user:[a-z0-9][a-z0-9_-]{0,31}:[a-z0-9_.@%-]{1,765}"
 _PRINCIPAL = re.compile(rf"{_NAME.pattern}|user:[A-Za-z0-9][A-Za-z0-9_.@-]{{0,127}}|{_OUTSIDE_USER}")
 
@@ -35,6 +36,19 @@ def name(value: str, field: str) -> str:
     if not _NAME.fullmatch(required(value, field)):
         raise invalid(field, f"takes up to 128 letters, digits, '_', '.' and '-', not {quoted(value)}")
     return value
+
+
+def is_name(value: str) -> bool:
+    return bool(_NAME.fullmatch(value))
+
+
+def is_key_id(value: str) -> bool:
+    return bool(_KEY_ID.fullmatch(value))
+
+
+def account_name(given: str) -> str:
+    """An account is known by its name in lower case, without `user:`."""
+    return given.strip().lower().removeprefix("user:")
 
 
 def is_principal(value: str) -> bool:

@@ -1,5 +1,6 @@
 """Wall-clock time, which the broker keeps as whole microseconds since the Unix epoch."""
 
+import random
 import time
 
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -13,6 +14,16 @@ def now() -> int:
 
 def after(seconds: float) -> int:
     return now() + int(seconds * SECOND)
+
+
+def has_passed(moment: int) -> bool:
+    """0 stands for "never"."""
+    return moment > 0 and moment <= now()
+
+
+def backoff(failures: int, first_seconds: float, most_seconds: float) -> int:
+    """The wait before a retry. It doubles with each failure, and is drawn from the upper half of that."""
+    return int(min(first_seconds * 2 ** (failures - 1), most_seconds) * random.uniform(0.5, 1) * SECOND)
 
 
 def seconds_until(moment: int) -> float:

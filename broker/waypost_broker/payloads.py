@@ -20,6 +20,8 @@ _METADATA_BYTES = 16384
 _MAX_REPORTED = 20
 _decode = msgspec.json.Decoder().decode
 encode = msgspec.json.Encoder().encode
+canonical = msgspec.json.Encoder(order="sorted", decimal_format="number").encode
+"""The same bytes for equal values. Stored digests and business keys are made of them."""
 decode_exactly = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
 """Keeps each decimal number's digits, for a value that will be encoded again."""
 

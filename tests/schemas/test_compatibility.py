@@ -1,5 +1,6 @@
 import pytest
 
+from tests.schemas.support import record
 from waypost_broker.schemas.compatibility import Incompatibility, incompatibilities
 from waypost_broker.schemas.defaults import fill_defaults
 from waypost_broker.schemas.validation import Validator
@@ -10,10 +11,6 @@ NUMBER = {"type": "number"}
 NULL = {"type": "null"}
 ARRAY = {"type": "array"}
 DRAFT_4 = {"$schema": "http://json-schema.org/draft-04/schema#"}
-
-
-def record(*required, **properties):
-    return {"type": "object", "properties": properties, "required": list(required)}
 
 
 def closed(schema):

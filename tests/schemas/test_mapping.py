@@ -1,5 +1,6 @@
 import pytest
 
+from tests.schemas.support import record
 from waypost_broker.expressions.language import compile_expression
 from waypost_broker.expressions.mapping import compile_mapping
 from waypost_broker.schemas.graph import SchemaGraph
@@ -8,10 +9,6 @@ from waypost_broker.typecheck.mapping import Finding, Sources, check_expression,
 
 STRING = {"type": "string"}
 NUMBER = {"type": "number"}
-
-
-def record(*required, **properties):
-    return {"type": "object", "properties": properties, "required": list(required)}
 
 
 def array(items):

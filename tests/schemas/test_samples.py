@@ -2,16 +2,13 @@ import json
 
 import pytest
 
+from tests.schemas.support import record
 from waypost_broker.schemas.engine import DRAFT_2020, FORMATS
 from waypost_broker.schemas.samples import sample
 from waypost_broker.schemas.validation import Validator
 
 STRING = {"type": "string"}
 SELF = {"$ref": "#"}
-
-
-def record(*required, **properties):
-    return {"type": "object", "properties": properties, "required": list(required)}
 
 
 @pytest.mark.parametrize(

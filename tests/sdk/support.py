@@ -1,20 +1,12 @@
-"""Waiting on conditions, and a TCP proxy that misbehaves on request."""
+"""A TCP proxy that misbehaves on request."""
 
 import asyncio
 import contextlib
 
+from tests.tasks.support import until
+
 HEARTBEAT_SECONDS = 0.5
 MAX_CALLS = 32
-
-
-async def until(condition):
-    async with asyncio.timeout(20):
-        while not condition():
-            await asyncio.sleep(0.005)
-
-
-async def collect(items):
-    return [item async for item in items]
 
 
 class Proxy:

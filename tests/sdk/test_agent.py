@@ -7,7 +7,8 @@ import threading
 import pytest
 
 import waypost
-from tests.sdk.support import HEARTBEAT_SECONDS, collect, until
+from tests.sdk.support import HEARTBEAT_SECONDS
+from tests.tasks.support import collect, until
 from waypost import errors
 from waypost.testing import Broker
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 import waypost
-from tests.sdk.support import collect
+from tests.tasks.support import collect
 from waypost import errors
 
 

@@ -13,7 +13,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 import waypost
-from tests.sdk.support import MAX_CALLS, collect, until
+from tests.sdk.support import MAX_CALLS
+from tests.tasks.support import collect, until
 from waypost import _pending, errors
 from waypost.testing import Broker
 from waypost.v1 import contexts_pb2, errors_pb2, session_pb2, session_pb2_grpc

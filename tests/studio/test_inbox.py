@@ -3,6 +3,7 @@ from playwright.async_api import expect
 
 import waypost
 from tests.mcp.support import Upstream
+from tests.studio.editing import button
 from tests.tools.support import BY_ORDER, erp
 
 REFUND = "till__refund"
@@ -14,10 +15,6 @@ AMOUNT = 2**53 + 1
 def till():
     with Upstream(erp) as server:
         yield server
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 async def test_a_refund_is_paid_as_it_was_shown_and_only_once_approved(page, page_for, admin, till):

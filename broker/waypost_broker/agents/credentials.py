@@ -66,7 +66,7 @@ class CredentialService:
                 if not checks.principal(principal, "principal").startswith("user:"):
                     raise checks.invalid("principal", "must read user:NAME for an admin token")
             case "user_token":
-                principal = f"user:{principal.lower().removeprefix('user:')}"
+                principal = f"user:{checks.account_name(principal)}"
                 user = await self._store.get(UserRow, tenant, principal.removeprefix("user:"))
                 if not user or user.disabled:
                     raise NotFound(f"There is no {checks.quoted(principal)} who may sign in.")

@@ -79,7 +79,7 @@ async def key_addition(
         if known.revoked_at:
             raise InvalidKey("The key was revoked, and cannot be added again. Make a new one.")
         if not caller.is_admin or added.expires_at in (0, known.expires_at):
-            if 0 < known.expires_at <= clock.now():
+            if clock.has_passed(known.expires_at):
                 raise InvalidKey("The key has expired. Make a new one.")
             return known, Change()
         renewed = replace(added, revision=known.revision + 1, created_at=known.created_at)

@@ -11,6 +11,7 @@ from waypost_broker.gate.call import Call
 from waypost_broker.schemas.registry import SchemaRegistry
 from waypost_broker.store.rows import AgentRow
 from waypost_broker.store.store import Store
+from waypost_broker.tasks.machine import TOOL
 
 PREFIX = "agent__"
 
@@ -39,7 +40,7 @@ class AgentTools:
         tools = [
             await self._tool(agent)
             for agent in rows
-            if grants.allows(held, f"tool:{PREFIX}{agent.agent_type}") and is_allowed(caller, agent)
+            if grants.allows(held, f"{TOOL}{PREFIX}{agent.agent_type}") and is_allowed(caller, agent)
         ]
         return pb.ListAgentToolsResponse(agent_tools=tools, next_page_token=token)
 

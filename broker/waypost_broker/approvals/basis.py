@@ -9,7 +9,8 @@ import msgspec
 
 from waypost.errors import ApprovalVoid
 from waypost.v1.approvals_pb2 import Approval
-from waypost_broker import clock
+from waypost_broker import payloads
+from waypost_broker.contexts import rules
 from waypost_broker.contexts.reads import read_context
 from waypost_broker.store.rows import ApprovalRow, ContextRow
 from waypost_broker.store.store import Store
@@ -18,20 +19,19 @@ from waypost_broker.tasks.machine import Step
 Paths = Sequence[Sequence[str | int]]
 
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
-_canonical = msgspec.json.Encoder(order="sorted", decimal_format="number").encode
 
 
 def digest(data: bytes, paths: Paths) -> bytes:
     document, found = _decode(data), sha256()
     for path in paths:
-        found.update(_canonical(_at(document, path)))
+        found.update(payloads.canonical(_at(document, path)))
     return found.digest()
 
 
 async def standing_context(store: Store, entry: ApprovalRow) -> ContextRow | None:
     """The approval's context as it is now, unless the fields that the approval rests on have changed."""
     context, data = await read_context(store, entry.tenant, entry.context_id)
-    if not context or context.erased or 0 < context.expires_at <= clock.now():
+    if not context or rules.is_gone(context):
         return None
     if context.version == entry.context_version:
         return context

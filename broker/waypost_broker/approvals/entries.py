@@ -7,11 +7,17 @@ from waypost_broker import clock, payloads
 from waypost_broker.store.change import Change
 from waypost_broker.store.rows import ApprovalRow, Event
 
+NOT_APPROVED = ("APPROVAL_REJECTED", "APPROVAL_EXPIRED")
+"""The reasons of a task that ended for want of an approver's yes."""
 STATES = {
     name.removeprefix("APPROVAL_STATE_").lower(): pb.ApprovalState.ValueType(number)
     for name, number in pb.ApprovalState.items()
     if number
 }
+
+
+def subject(approval_id: str) -> str:
+    return f"approval/{approval_id}"
 
 
 def opened(entry: ApprovalRow, actor: str) -> Change:
@@ -61,6 +67,4 @@ def _event(entry: ApprovalRow, number: int, actor: str, at: int, payload: bytes)
         "delivered_by": entry.delivered_by,
     }
     detail = payloads.encode({name: value for name, value in facts.items() if value}).decode()
-    return Event(
-        entry.tenant, f"approval/{entry.approval_id}", number, entry.state, actor, at, payload, detail
-    )
+    return Event(entry.tenant, subject(entry.approval_id), number, entry.state, actor, at, payload, detail)

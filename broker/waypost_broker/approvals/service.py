@@ -58,7 +58,7 @@ class ApprovalService:
         return await self._decide(call, request, "rejected", call.caller.name)
 
     async def deliver_decision(self, call: Call, request: pb.DeliverDecisionRequest) -> pb.Approval:
-        name = checks.required(request.approver.strip().lower().removeprefix("user:"), "approver")
+        name = checks.required(checks.account_name(request.approver), "approver")
         approver = checks.principal(f"user:{name}", "approver")
         await grants.require(self._store, call.caller, f"approver:{name}")
         if (verdict := _STATE_NAMES.get(request.decision, "")) not in ("approved", "rejected"):

@@ -34,7 +34,7 @@ def ids_in(data: bytes) -> list[str]:
 
 
 def is_alive(artifact: ArtifactRow) -> bool:
-    return not (artifact.deleted or 0 < artifact.expires_at <= clock.now())
+    return not (artifact.deleted or clock.has_passed(artifact.expires_at))
 
 
 def recorded(artifact: ArtifactRow, kind: str, actor: str) -> Change:

@@ -8,14 +8,13 @@ import msgspec
 from waypost.errors import CredentialExpired, Unauthenticated
 from waypost.keys import PrivateKey, load_public_key
 from waypost_broker import clock
-from waypost_broker.gate.call import Caller, Proof
+from waypost_broker.gate.call import TASK, Caller, Proof
 from waypost_broker.gate.terms import check_not_withdrawn, check_usable
 from waypost_broker.store.rows import CredentialRow
 from waypost_broker.store.store import Store
 
 _BASE64 = r"(?:[\w-]{4})+(?:[\w-]{2,3})?"
 _TICKET = re.compile(rf"(?P<key_id>[\w-]{{43}})~(?P<terms>{_BASE64})~(?P<signature>{_BASE64})", re.ASCII)
-_TASK_ROLE = frozenset({"task"})
 
 
 class _Terms(msgspec.Struct, array_like=True):
@@ -66,8 +65,8 @@ class Tickets:
         await check_not_withdrawn(self._store, reader)
         given = await self._store.cached(CredentialRow, terms.credential_id) if terms.credential_id else None
         # So that a revocation also cuts a download. A credential that has expired would cut it at once.
-        tie = given.credential_id if given and not 0 < given.expires_at <= clock.now() else ""
-        return Proof(Caller(terms.tenant, terms.party, _TASK_ROLE, tie, task_id=terms.task_id))
+        tie = given.credential_id if given and not clock.has_passed(given.expires_at) else ""
+        return Proof(Caller(terms.tenant, terms.party, TASK, tie, task_id=terms.task_id))
 
 
 def _signed(artifact_id: str, terms: str) -> bytes:

@@ -5,6 +5,7 @@ from typing import Any
 
 from waypost.errors import LogDamaged, TooLarge
 from waypost_broker import payloads
+from waypost_broker.approvals.entries import subject as approval_subject
 from waypost_broker.audit import history
 from waypost_broker.audit.history import History
 from waypost_broker.contexts import rules
@@ -62,7 +63,7 @@ class Gathering:
         for kind in _BESIDE_A_TASK:
             await self._add(first=f"{kind}/{task_id}/", before=f"{kind}/{task_id}0")
         for approval_id in {past.approval_id, *await approvals_of(self._store, row)} - {""}:
-            await self._add(subject=f"approval/{approval_id}")
+            await self._add(subject=approval_subject(approval_id))
             await self._add(subject=f"approval-erasure/{approval_id}")
         if row.flow_version or row.output_version:
             through = max(row.context_version, row.output_version)

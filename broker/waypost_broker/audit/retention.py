@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from waypost.v1.approvals_pb2 import Approval
 from waypost.v1.errors_pb2 import Error
 from waypost_broker import clock, metrics, payloads
+from waypost_broker.approvals.entries import subject as approval_subject
 from waypost_broker.artifacts import records
 from waypost_broker.audit.history import EVENTS_AT_ONCE, erasure_subject
 from waypost_broker.gate.call import BROKER
@@ -118,7 +119,7 @@ class Retention:
         store, change, now = self._store, Change(), clock.now()
         lengths = {(task.tenant, machine.subject(task.task_id)): task.last_event for task in tasks.values()}
         for entry in await approvals_of(store, tasks):
-            lengths[entry.tenant, f"approval/{entry.approval_id}"] = entry.revision
+            lengths[entry.tenant, approval_subject(entry.approval_id)] = entry.revision
         await sets.erase_payloads(store, lengths)
         notes = [
             (tenant, f"task-effect/{task_id}/{number}")

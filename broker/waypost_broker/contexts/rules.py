@@ -18,8 +18,12 @@ def settings_subject(context_id: str) -> str:
     return f"context-settings/{context_id}"
 
 
+def is_gone(context: ContextRow) -> bool:
+    return bool(context.erased) or clock.has_passed(context.expires_at)
+
+
 def alive(context: ContextRow | None, context_id: str) -> ContextRow:
-    if context is None or context.erased or (context.expires_at and context.expires_at <= clock.now()):
+    if context is None or is_gone(context):
         raise _not_found(context_id)
     return context
 

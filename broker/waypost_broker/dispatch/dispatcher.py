@@ -15,6 +15,7 @@ from waypost_broker.dispatch.handoff import Handoff
 from waypost_broker.gate.call import BROKER
 from waypost_broker.gate.freezes import Freezes
 from waypost_broker.refusals import error_message
+from waypost_broker.store.patience import patiently
 from waypost_broker.store.rows import Event, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks.joint import Joint
@@ -289,14 +290,9 @@ class Dispatcher:
             self._hand_over(claim, delivery) if delivery else self._give_up(claim)
 
     async def _undo_lease(self, tenant: str, delivery: Delivery) -> None:
-        while True:
-            try:
-                await self._store.settle()
-                if await self._store.get(TaskRow, tenant, delivery.task_id):
-                    await self._take_back(tenant, delivery.task_id, delivery.attempt, False)
-                return
-            except Unavailable:
-                await asyncio.sleep(_RETRY_SECONDS)
+        await patiently(self._store.settle)
+        if await patiently(lambda: self._store.get(TaskRow, tenant, delivery.task_id)):
+            await self._take_back(tenant, delivery.task_id, delivery.attempt, False)
 
     async def _take_back(self, tenant: str, task_id: str, attempt: int, crashed: bool) -> None:
         async def decide(step: Step) -> None:
@@ -307,11 +303,7 @@ class Dispatcher:
                 else:
                     step.release(cause("RELEASED", "The broker took the task back from its worker."))
 
-        while True:
-            try:
-                return await self._ledger.advance_as_broker(tenant, task_id, decide)
-            except Unavailable:
-                await asyncio.sleep(_RETRY_SECONDS)
+        await patiently(lambda: self._ledger.advance_as_broker(tenant, task_id, decide))
 
 
 def _next_claim(queue: _Queue) -> Claim:

@@ -24,7 +24,6 @@ from waypost_broker.dispatch.content import check_message, lone_data
 from waypost_broker.dispatch.handoff import Handoff
 from waypost_broker.dispatch.intake import Intake, Work
 from waypost_broker.dispatch.routing import Router
-from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call, stop_if_caller_left
 from waypost_broker.secrets.keyring import Keyring
 from waypost_broker.store.change import Conflict
@@ -188,9 +187,7 @@ class TaskSubmission:
         self, call: Call, request: pb.ExecuteContextRequest, agent: AgentRow, context: ContextRow
     ) -> pb.ExecuteContextResponse | None:
         standing = await lineage.standing_of(self._store, call.caller, request.parent_task_id)
-        scopes = standing.scopes
-        if request.HasField("scope"):
-            scopes = grants.narrowed(scopes, request.scope.split())
+        scopes = standing.scopes_for(_scope(request))
         entry = self._outputs.get(
             _cache_key(agent, context.context_id, context.version, standing.end_user, scopes)
         )
@@ -270,11 +267,15 @@ class TaskSubmission:
         try:
             with self._ledger.joint(step) as joint:
                 joint.given = work.given
-                await lineage.place(joint, standing, request.scope if request.HasField("scope") else None)
+                await lineage.place(joint, standing, _scope(request))
                 await self._intake.admit(joint, step, call.caller, work)
                 return await self._ledger.store(joint, call, lambda: respond(step.task))
         except Conflict:
             return None
+
+
+def _scope(request: _Request) -> str | None:
+    return request.scope if request.HasField("scope") else None
 
 
 def _named(task: TaskRow) -> pb.Task:

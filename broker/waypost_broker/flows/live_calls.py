@@ -16,9 +16,9 @@ from waypost_broker.tasks.ledger import Ledger
 from waypost_broker.tasks.lineage import recall_child
 from waypost_broker.tasks.machine import Step, cause
 from waypost_broker.tasks.reads import TaskReads
+from waypost_broker.tasks.views import RUNNING
 
 _SECONDS = 120
-_RUNNING = (pb.TASK_STATE_SUBMITTED, pb.TASK_STATE_WORKING)
 
 
 class LiveCalls:
@@ -89,7 +89,7 @@ class LiveCalls:
             async for event in stream:
                 if event.kind == pb.TASK_EVENT_KIND_CUSTOM:
                     events.append((event.custom.name, event.custom.data))
-                elif event.state not in _RUNNING:
+                elif event.state not in RUNNING:
                     break
         if event.state == pb.TASK_STATE_COMPLETED:
             return Outcome(event.output, None, events, note)

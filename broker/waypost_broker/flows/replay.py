@@ -8,6 +8,7 @@ from waypost.v1 import flows_pb2 as pb
 from waypost.v1 import nodes_pb2, runs_pb2, tasks_pb2
 from waypost.v1.errors_pb2 import Error
 from waypost_broker import checks
+from waypost_broker.approvals.entries import NOT_APPROVED
 from waypost_broker.config import Limits
 from waypost_broker.expressions.values import decode, encode
 from waypost_broker.flows.authority import is_entrusted
@@ -27,7 +28,6 @@ from waypost_broker.store.store import Store
 _SHOWN_RESULT_BYTES = 2048
 _SHOWN_PATH = 200
 _ENDED = (nodes_pb2.NODE_STATE_COMPLETED, nodes_pb2.NODE_STATE_FAILED)
-_VERDICTS = ("APPROVAL_REJECTED", "APPROVAL_EXPIRED")
 _UNREPEATABLE = (runs_pb2.STOP_CONDITION_TIME, runs_pb2.STOP_CONDITION_TOKENS)
 
 
@@ -133,7 +133,7 @@ class _Record:
         is_recast = (node.agent_type or node.tool) and part.agent.agent_type != entry.agent_type
         if is_recast or (part.needs_approval != bool(entry.approval_id) and not part.agent.is_flow):
             self.changed_handling[entry.node_id] = None
-        if entry.error.reason in _VERDICTS and not (part.needs_approval or part.agent.is_flow):
+        if entry.error.reason in NOT_APPROVED and not (part.needs_approval or part.agent.is_flow):
             return Outcome()
         events = [(name, encode(data)) for name, data in decode(entry.events or b"{}").items()]
         # A node that failed with an output was let down by its definition, and not by its agent.

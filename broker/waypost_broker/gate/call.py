@@ -20,7 +20,7 @@ from waypost_broker.trace_context import Place
 DEFAULT_TENANT = "default"
 BROKER = "system:broker"
 NO_INTENT = Intent()
-ADMIN, AGENT = frozenset({"admin"}), frozenset({"agent"})
+ADMIN, AGENT, TASK = frozenset({"admin"}), frozenset({"agent"}), frozenset({"task"})
 
 
 class Term(Struct, eq=False, gc=False):

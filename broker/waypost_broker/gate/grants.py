@@ -79,9 +79,9 @@ def common(scopes: tuple[str, ...], limit: tuple[str, ...]) -> tuple[str, ...]:
     return limit if scopes == EVERYTHING else tuple(scope for scope in scopes if scope in limit)
 
 
-def narrowed(scopes: tuple[str, ...], asked: Sequence[str], field: str = "scope") -> tuple[str, ...]:
+def narrowed(scopes: tuple[str, ...], asked: Sequence[str]) -> tuple[str, ...]:
     """Raises if more is asked for than is held."""
-    wanted = admit_scopes(asked, field)
+    wanted = admit_scopes(asked, "scope")
     if missing := [scope for scope in wanted if not allows(scopes, scope)]:
         raise PermissionDenied(
             f"The caller does not hold {', '.join(missing)}. Scopes can only be narrowed.", scopes=missing

@@ -34,7 +34,6 @@ _ROLES = {
     "admin_token": ADMIN,
     "enrolment_token": frozenset({"enrolment"}),
 }
-_KEY_ID = re.compile(r"[\w-]{43}", re.ASCII)
 _NONCE = re.compile(r"[!-~]{16,128}")
 
 _public_key = functools.lru_cache(maxsize=20_000)(load_public_key)
@@ -112,7 +111,7 @@ class Authenticator:
         """Whose key this is. The caller is proven only once a signature has been verified with it."""
         await self._store.follower.catch_up()
         credential = self._store.peek(CredentialRow, key_id)
-        if credential is None and _KEY_ID.fullmatch(key_id):
+        if credential is None and checks.is_key_id(key_id):
             credential = await self._store.get(CredentialRow, key_id)
         if credential is None or credential.kind != "key":
             raise Unauthenticated(f"No agent has the key {checks.quoted(key_id)}. Register it first.")

@@ -12,6 +12,7 @@ from waypost_broker import clock, metrics
 from waypost_broker.config import Identity
 from waypost_broker.jwts.loading import load_jose
 from waypost_broker.store.rows import CredentialRow, TaskRow
+from waypost_broker.tasks.machine import TOOL
 
 if TYPE_CHECKING:
     from waypost_broker.jwts.jose import Signer
@@ -29,7 +30,7 @@ class Holder(NamedTuple):
 
 
 def needs_token(delivery: Delivery) -> bool:
-    return bool(delivery.end_user or delivery.scopes) and not delivery.agent_type.startswith("tool:")
+    return bool(delivery.end_user or delivery.scopes) and not delivery.agent_type.startswith(TOOL)
 
 
 class Issuer:

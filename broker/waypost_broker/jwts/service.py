@@ -17,6 +17,7 @@ from waypost_broker.jwts.issuer import Holder, Issuer
 from waypost_broker.store.rows import CredentialRow, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import views
+from waypost_broker.tasks.machine import TOOL
 
 
 class TokenService:
@@ -35,7 +36,7 @@ class TokenService:
         task = views.visible(caller, await self._store.get(TaskRow, caller.tenant, task_id), task_id)
         attempt = checks.required(request.attempt or caller.attempt, "attempt")
         views.check_works_on(caller, task, attempt)
-        if task.agent_type.startswith("tool:"):
+        if task.agent_type.startswith(TOOL):
             raise PermissionDenied("A call to a tool has no token.")
         if not task.node or task.attempt != attempt:
             message = f"Attempt {attempt} does not hold the task, which is {task.state}."

@@ -1,12 +1,11 @@
 """Turns a JWT into a caller. One kind of token is never held to the keys or the rules of another."""
 
-import re
 from typing import TYPE_CHECKING
 
 from waypost.errors import InvalidSignature, Unauthenticated
 from waypost_broker import checks, clock
 from waypost_broker.cache import BoundedCache
-from waypost_broker.gate.call import AGENT, Caller, Term
+from waypost_broker.gate.call import AGENT, TASK, Caller, Term
 from waypost_broker.gate.terms import check_term
 from waypost_broker.jwts.issuer import ACCESS_TOKEN, TASK_TOKEN
 from waypost_broker.jwts.loading import load_jose
@@ -17,8 +16,6 @@ from waypost_broker.store.store import Store
 if TYPE_CHECKING:
     from waypost_broker.jwts.jose import Jwt, Key
 
-_TASK = frozenset({"task"})
-_KEY_ID = re.compile(r"[\w-]{43}", re.ASCII)
 _MAX_TOKEN_LENGTH = 2**16
 _REMEMBERED_BYTES = 2**25
 _REMEMBERED_KEYS = 1000
@@ -65,7 +62,7 @@ class Verifier:
             return Caller(
                 claims["tenant"],
                 claims["act"]["sub"],
-                _TASK,
+                TASK,
                 claims["credential_id"],
                 scopes=scopes,
                 task_id=claims["task_id"],
@@ -78,7 +75,7 @@ class Verifier:
         return Caller(claims["tenant"], claims["sub"], AGENT, claims["client_id"], scopes=scopes, term=term)
 
     async def _broker_key(self, key_id: str) -> "Key | None":
-        if not (key := self._keys.get(key_id)) and _KEY_ID.fullmatch(key_id):
+        if not (key := self._keys.get(key_id)) and checks.is_key_id(key_id):
             row = await self._store.cached(CredentialRow, key_id)
             if row and row.kind == "broker_key":
                 self._keys.put(key_id, key := (await load_jose()).broker_key(row.public_key))

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from waypost_broker import checks
 from waypost_broker.documents import parse_document, stripped_newlines_hint
 from waypost_broker.schemas.field_format import compile_fields
 from waypost_broker.schemas.graph import ASSERTED_TYPES
@@ -14,7 +15,6 @@ from waypost_broker.schemas.safety import check_json_schema
 from waypost_broker.schemas.wording import MAX_REPORTED, field_name, invalid_schema, shown, suggestion
 
 _MAX_NAME_LENGTH = 128
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 _RESERVED_NAMES = ("validate", "compatibility")
 _NAME_RULE = "must be 1 to 128 of A-Z, a-z, 0-9, '_', '.' and '-', starting with a letter or digit"
 
@@ -124,7 +124,7 @@ def _derived_name(json_schema: dict[str, Any]) -> str:
 
 
 def _looks_like_name(value: Any) -> bool:
-    return isinstance(value, str) and _NAME.fullmatch(value) is not None
+    return isinstance(value, str) and checks.is_name(value)
 
 
 def _name_problems(key: str, value: Any) -> _Problems:

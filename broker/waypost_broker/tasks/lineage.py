@@ -48,6 +48,9 @@ class Standing(NamedTuple):
     end_user: str
     scopes: tuple[str, ...]
 
+    def scopes_for(self, asked: str | None) -> tuple[str, ...]:
+        return self.scopes if asked is None else grants.narrowed(self.scopes, asked.split())
+
 
 async def standing_of(store: Store, caller: Caller, parent_id: str) -> Standing:
     """Work for a task has that task's scopes, and never the agent's own."""
@@ -70,7 +73,7 @@ async def place(joint: Joint, standing: Standing, scope: str | None) -> None:
     if standing.parent:
         await _adopt(joint, standing.parent)
     task.end_user = standing.end_user
-    task.scopes = standing.scopes if scope is None else grants.narrowed(standing.scopes, scope.split())
+    task.scopes = standing.scopes_for(scope)
 
 
 async def _adopt(joint: Joint, parent: TaskRow) -> None:

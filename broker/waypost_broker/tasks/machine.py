@@ -285,8 +285,8 @@ class Step:
                 self._retry(error, retry)
                 return
         task.failures += 1
-        delay = min(policy.retry_delay_seconds * 2 ** (task.failures - 1), policy.max_retry_delay_seconds)
-        task.ready_at = self.now + int(delay * random.uniform(0.5, 1) * clock.SECOND)
+        delay = clock.backoff(task.failures, policy.retry_delay_seconds, policy.max_retry_delay_seconds)
+        task.ready_at = self.now + delay
         allowed = policy.max_attempts if task.retries else task.max_attempts
         if task.failures >= allowed or (task.ready_at >= task.deadline and not task.retries):
             self.end("failed", error, output=output)

@@ -10,6 +10,7 @@ from waypost_broker import checks, clock
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Caller
 from waypost_broker.store.rows import Event, TaskRow
+from waypost_broker.tasks import machine
 from waypost_broker.tasks.machine import TRANSITIONS, approval_in, waits_for_person
 
 STATES = {
@@ -17,6 +18,8 @@ STATES = {
     for state in TRANSITIONS
     if state
 }
+RUNNING = (pb.TASK_STATE_SUBMITTED, pb.TASK_STATE_WORKING)
+PAUSED = tuple(STATES[state] for state in machine.PAUSED)
 _STATE_NAMES = {number: state for state, number in STATES.items()}
 _REPORT_KINDS = {
     "progress": pb.TASK_EVENT_KIND_PROGRESS,

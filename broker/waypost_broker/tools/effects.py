@@ -10,6 +10,7 @@ from waypost.v1.errors_pb2 import Error
 from waypost.v1.tasks_pb2 import TaskEvent
 from waypost_broker import payloads
 from waypost_broker.approvals import entries
+from waypost_broker.approvals.entries import NOT_APPROVED
 from waypost_broker.approvals.holds import Holds
 from waypost_broker.hub import read_page
 from waypost_broker.store.rows import ApprovalRow, EffectRow, Event, TaskRow
@@ -21,7 +22,6 @@ from waypost_broker.tasks.machine import TERMINAL, Step, cause
 
 OPEN, ASKED, DONE, UNKNOWN, FREE = "open", "asked", "done", "unknown", "free"
 """ASKED is open, but the tool has begun and has put a question."""
-_VERDICTS = ("APPROVAL_REJECTED", "APPROVAL_EXPIRED")
 
 
 async def effect_of(joint: Joint, task: TaskRow) -> EffectRow | None:
@@ -100,7 +100,7 @@ class Effects:
             _begin(step).complete(TaskEvent(output=effect.result), 0, "")
         elif first.state == "completed" or (effect and effect.state == DONE):
             _share_answer(_begin(step), first, (await last_event(joint.store, first)).output)
-        elif (error := Error.FromString(first.error)).reason in _VERDICTS:
+        elif (error := Error.FromString(first.error)).reason in NOT_APPROVED:
             _begin(step).end(first.state, error)
         else:
             # That end was the first call's own, so this one is to be made anew. A run does so on a void.

@@ -3,11 +3,9 @@
 from decimal import Decimal
 from typing import Any
 
-import msgspec
-
 from waypost.v1 import tools_pb2 as pb
 from waypost.v1.approvals_pb2 import ApprovalPolicy
-from waypost_broker import checks
+from waypost_broker import checks, payloads
 from waypost_broker.approvals.policy import admit_policy
 from waypost_broker.expressions.language import Expression, ExpressionError, compile_expression
 from waypost_broker.expressions.values import MISSING, decode
@@ -18,8 +16,6 @@ from waypost_broker.typecheck.mapping import Sources, check_expression
 MAX_SECONDS = 3600
 MADE_UP = "~"
 """Starts the keys that the broker makes for calls that need an approval and have no business key."""
-
-_canonical = msgspec.json.Encoder(order="sorted", decimal_format="number").encode
 
 
 class Policy:
@@ -92,5 +88,5 @@ def _as_key(value: Any) -> str:
     if isinstance(value, Decimal) and abs(value.adjusted()) < 255 and value == (whole := int(value)):
         value = whole
     if isinstance(value, list):
-        return _canonical(list(map(_as_key, value))).decode()
-    return value.strip() if isinstance(value, str) else _canonical(value).decode()
+        return payloads.canonical(list(map(_as_key, value))).decode()
+    return value.strip() if isinstance(value, str) else payloads.canonical(value).decode()

@@ -116,7 +116,7 @@ class UserService:
 
 
 def _name(given: str) -> str:
-    name = checks.required(given.strip().lower().removeprefix("user:"), "name")
+    name = checks.required(checks.account_name(given), "name")
     if not checks.is_principal(f"user:{name}"):
         raise checks.invalid("name", "takes up to 128 letters, digits, '_', '.', '@' and '-'")
     return name

@@ -1,6 +1,5 @@
 """Takes one webhook's turn: claims it, posts its next events in order, and lets it go."""
 
-import random
 from typing import Any
 
 from msgspec.structs import replace
@@ -85,12 +84,12 @@ class Courier:
     async def _fail(self, webhook: WebhookRow, failure: Failure) -> WebhookRow:
         settings, failures = self._settings, webhook.failures + 1
         gives_up = failure.permanent or failures >= settings.max_attempts
-        delay = min(settings.retry_delay_seconds * 2 ** (failures - 1), settings.max_retry_delay_seconds)
+        delay = clock.backoff(failures, settings.retry_delay_seconds, settings.max_retry_delay_seconds)
         webhook = await self._save(
             webhook,
             state="given-up" if gives_up else "active",
             node="",
-            ready_at=clock.after(delay * random.uniform(0.5, 1)),
+            ready_at=clock.now() + delay,
             failures=failures,
             last_error=failure.cause,
         )

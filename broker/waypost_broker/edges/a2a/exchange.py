@@ -10,15 +10,13 @@ from waypost.v1 import tasks_pb2 as pb
 from waypost_broker import checks
 from waypost_broker.a2a.cards import Cards
 from waypost_broker.a2a.tasks import TaskWriter
-from waypost_broker.api import METHODS
+from waypost_broker.api import BY_REQUEST
 from waypost_broker.artifacts.inlining import Inliner
 from waypost_broker.edges.a2a.errors import TaskNotFound, recast
 from waypost_broker.edges.a2a.parameters import LEGACY, Parameters
 from waypost_broker.gate.call import Arrival, Proof
 from waypost_broker.gate.gate import Gate
 from waypost_broker.store.rows import AgentRow
-
-_METHODS = {method.request_type: method for method in METHODS.values()}
 
 
 @dataclass(slots=True)
@@ -42,7 +40,7 @@ class Exchange:
         return TaskWriter(packed=self.packed, extended=self.parameters.extended)
 
     async def call(self, request: Any) -> Any:
-        method = _METHODS[type(request)]
+        method = BY_REQUEST[type(request)]
         if method.mutates:
             request.idempotency_key = self.parameters.idempotency_key
         return await self.gate.call(method, request, self.proof, self.arrival)
@@ -50,7 +48,7 @@ class Exchange:
     async def watch(self, task_id: str, after: int) -> AsyncGenerator[pb.TaskEvent, None]:
         request = pb.WatchTaskRequest(task_id=task_id, after=after)
         return self._filled(
-            await self.gate.open_stream(_METHODS[type(request)], request, self.proof, self.arrival)
+            await self.gate.open_stream(BY_REQUEST[type(request)], request, self.proof, self.arrival)
         )
 
     async def _filled(self, events: AsyncGenerator[pb.TaskEvent, None]) -> AsyncGenerator[pb.TaskEvent, None]:

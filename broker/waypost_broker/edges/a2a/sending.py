@@ -18,9 +18,8 @@ from waypost_broker.edges.a2a.exchange import Exchange
 from waypost_broker.edges.a2a.push import read_config
 from waypost_broker.edges.a2a.reading import history_length
 from waypost_broker.gate.call import stop_if_caller_left
+from waypost_broker.tasks.views import PAUSED, RUNNING
 
-_RUNNING = (pb.TASK_STATE_SUBMITTED, pb.TASK_STATE_WORKING)
-_PAUSED = (pb.TASK_STATE_INPUT_REQUIRED, pb.TASK_STATE_AUTH_REQUIRED)
 _OUTPUT_MODES = {
     None: pb.OUTPUT_MODE_UNSPECIFIED,
     "merge": pb.OUTPUT_MODE_MERGE,
@@ -44,7 +43,7 @@ async def send_message(exchange: Exchange, request: a2a.SendMessageRequest) -> a
         await exchange.inliner.fill(task, exchange.proof.caller, task.task_id)
     else:
         task = await exchange.task(task.task_id, wait_seconds=60 if waits else 0)
-    while waits and task.state in _RUNNING:
+    while waits and task.state in RUNNING:
         task = await exchange.task(task.task_id, wait_seconds=60)
     response, writer = a2a.SendMessageResponse(), exchange.writer()
     if task.result_form == pb.RESULT_FORM_MESSAGE and not (request.message.task_id or task.artifacts):
@@ -66,7 +65,7 @@ async def subscribe_to_task(exchange: Exchange, request: a2a.SubscribeToTaskRequ
     if (cursor := exchange.parameters.last_event) and not (cursor.isdecimal() and len(cursor) < 19):
         raise checks.invalid("Last-Event-ID", "must be an event's number")
     snapshot = await exchange.task(request.id, as_of_event=max(int(cursor), 1) if cursor else 0)
-    if snapshot.state not in (*_RUNNING, *_PAUSED):
+    if snapshot.state not in (*RUNNING, *PAUSED):
         raise UnsupportedOperation("The task has ended, so nothing more will happen to it. Get it instead.")
     return _follow(exchange, snapshot, None, sent=False)
 
@@ -75,14 +74,14 @@ async def _follow(exchange: Exchange, snapshot: pb.Task, length: int | None, sen
     writer, first = exchange.writer(), a2a.StreamResponse()
     writer.task(snapshot, first.task, length)
     yield Update(first, snapshot.last_event)
-    if sent and snapshot.state in _PAUSED:
+    if sent and snapshot.state in PAUSED:
         return
     async with aclosing(await exchange.watch(snapshot.task_id, snapshot.last_event)) as events:
         async for event in events:
             updates = writer.updates(event, snapshot.conversation_id)
             for update in updates:
                 yield Update(update, event.number if update is updates[-1] else 0)
-            if (sent or exchange.is_legacy) and event.state in _PAUSED:
+            if (sent or exchange.is_legacy) and event.state in PAUSED:
                 return
 
 

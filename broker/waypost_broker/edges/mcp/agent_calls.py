@@ -20,9 +20,10 @@ from waypost_broker.background import Background
 from waypost_broker.config import Mcp
 from waypost_broker.edges.mcp import errors, following
 from waypost_broker.edges.mcp.exchange import Json, facts
-from waypost_broker.edges.mcp.following import PAUSED, RUNNING, Follower
+from waypost_broker.edges.mcp.following import Follower
 from waypost_broker.edges.mcp.peer import Peer
 from waypost_broker.edges.mcp.results import as_text, passed_on
+from waypost_broker.tasks.views import PAUSED, RUNNING
 
 TASK_TOOL: Json = {
     "name": "agent_task",

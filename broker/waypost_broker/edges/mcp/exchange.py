@@ -10,7 +10,7 @@ import msgspec
 from waypost.errors import WaypostError
 from waypost.v1.errors_pb2 import Error
 from waypost.v1.tasks_pb2 import TaskEvent, WatchTaskRequest
-from waypost_broker.api import METHODS
+from waypost_broker.api import BY_REQUEST
 from waypost_broker.gate.call import Arrival, Proof
 from waypost_broker.gate.gate import Gate
 
@@ -18,8 +18,6 @@ EXCHANGE = "waypost.mcp"
 """The scope key of the request's Exchange."""
 
 Json = dict[str, Any]
-
-_METHODS = {method.request_type: method for method in METHODS.values()}
 
 
 @dataclass(slots=True)
@@ -44,7 +42,7 @@ class Exchange:
         return name.removeprefix(f"{self.server}__") if self.server else name
 
     async def call(self, request: Any) -> Any:
-        method, proof = _METHODS[type(request)], self.proof
+        method, proof = BY_REQUEST[type(request)], self.proof
         response = await self.gate.call(method, request, proof, self.arrival)
         if method.mutates and proof.nonce:
             # It is stored with the first change, which a replay of the request would not get past.
@@ -53,7 +51,7 @@ class Exchange:
 
     async def watch(self, task_id: str, after: int) -> AsyncGenerator[TaskEvent, None]:
         request = WatchTaskRequest(task_id=task_id, after=after)
-        return await self.gate.open_stream(_METHODS[WatchTaskRequest], request, self.proof, self.arrival)
+        return await self.gate.open_stream(BY_REQUEST[WatchTaskRequest], request, self.proof, self.arrival)
 
 
 def facts(error: WaypostError | Error) -> Json:

@@ -14,9 +14,7 @@ from waypost.errors import WaypostError
 from waypost.v1 import tasks_pb2 as pb
 from waypost_broker.edges.mcp.exchange import Exchange, Json
 from waypost_broker.edges.mcp.peer import Peer
-
-RUNNING = (pb.TASK_STATE_SUBMITTED, pb.TASK_STATE_WORKING)
-PAUSED = (pb.TASK_STATE_INPUT_REQUIRED, pb.TASK_STATE_AUTH_REQUIRED)
+from waypost_broker.tasks.views import RUNNING
 
 _STATE = re.compile(r"(?P<task_id>\w+)\.(?P<number>[0-9]{1,18})\.(?P<seal>\w+)", re.ASCII)
 

@@ -19,9 +19,10 @@ from waypost_broker.config import Mcp
 from waypost_broker.dispatch.content import lone_data
 from waypost_broker.edges.mcp import errors, following
 from waypost_broker.edges.mcp.exchange import Json, facts
-from waypost_broker.edges.mcp.following import PAUSED, RUNNING, Follower
+from waypost_broker.edges.mcp.following import Follower
 from waypost_broker.edges.mcp.peer import Peer
 from waypost_broker.edges.mcp.results import checked_questions, passed_on
+from waypost_broker.tasks.views import PAUSED, RUNNING
 
 # Most calls end within it and need no watch. Until it is over, the call's id is not known, to cancel it by.
 _FIRST_WAIT_SECONDS = 1
