@@ -6,6 +6,7 @@ These objects have names that follow from the content's size, so the broker can 
 
 import asyncio
 import contextlib
+import re
 from collections.abc import AsyncGenerator, Iterator
 from datetime import timedelta
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
+from waypost.errors import InvalidRequest
 from waypost_broker.artifacts.backend import PIECE_BYTES
 from waypost_broker.artifacts.spool import Content
 from waypost_broker.config import S3 as Settings
@@ -21,22 +23,38 @@ _OBJECT_BYTES = 2**23
 _READ_BYTES = 2**22
 _PUTS_AT_ONCE = 8
 _PUTS_OF_ONE_CONTENT = 2
+_REPLY = re.compile("<(?:Code|Message)>([^<]*)<")
 
 
 class S3:
     puts_again = False
 
     def __init__(self, settings: Settings) -> None:
-        given = ("endpoint", "region", "access_key_id", "secret_access_key")
-        config: Any = {name: value for name in given if (value := getattr(settings, name))}
-        with _as_os_error():
+        # obstore takes whatever is not given from the AWS_* variables, which may be for another service.
+        options: dict[str, Any] = {"config": {}}
+        if settings.region:
+            options["config"]["region"] = settings.region
+        if settings.endpoint:
+            # This name outranks every other one for the endpoint.
+            options["config"]["aws_endpoint_url_s3"] = settings.endpoint
+        if settings.access_key_id:
+            # Keys in the config would be sent with AWS_SESSION_TOKEN.
+            options["credential_provider"] = lambda: {
+                "access_key_id": settings.access_key_id,
+                "secret_access_key": settings.secret_access_key,
+                "token": None,
+                "expires_at": None,
+            }
+        try:
             self._bucket = S3Store(
                 settings.bucket,
                 prefix=settings.prefix.strip("/") or None,
-                config=config,
-                client_options={"allow_http": settings.endpoint.startswith("http://"), "timeout": "60s"},
+                client_options={"allow_http": not settings.endpoint.startswith("https://"), "timeout": "60s"},
                 retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=60)},
+                **options,
             )
+        except (BaseError, ValueError) as error:
+            raise InvalidRequest(f"artifacts.s3 cannot be used: {_cause(error)}.") from None
         self._puts = asyncio.Semaphore(_PUTS_AT_ONCE)
 
     async def put(self, name: str, content: Content) -> None:
@@ -66,6 +84,9 @@ class S3:
                 data = await self._bucket.get_range_async(
                     _key(name, start), start=start % _OBJECT_BYTES, length=length
                 )
+            # A range may reach past an object's end. The next object's bytes must not fill the gap.
+            if len(data) < length:
+                raise FileNotFoundError(f"{_key(name, start)} is cut short")
             for offset in range(0, len(data), PIECE_BYTES):
                 yield bytes(memoryview(data)[offset : offset + PIECE_BYTES])
             start += length
@@ -87,5 +108,13 @@ def _key(name: str, offset: int) -> str:
 def _as_os_error() -> Iterator[None]:
     try:
         yield
-    except BaseError as error:
-        raise OSError(str(error).partition("\n")[0]) from None
+    except (BaseError, FileNotFoundError) as error:
+        cause = _cause(error)
+        is_missing = isinstance(error, FileNotFoundError) or "416 Range Not Satisfiable" in cause
+        raise (FileNotFoundError if is_missing else OSError)(cause) from None
+
+
+def _cause(error: Exception) -> str:
+    """S3's own code and message, without the rest of its reply, which may quote the signed request."""
+    text = str(error)
+    return " ".join([re.split("[\n<]", text)[0].strip(), *dict.fromkeys(_REPLY.findall(text))])
