@@ -18,7 +18,7 @@ QUICK = {
     "auto.commit.interval.ms": 50,
 }
 _LIBRARY = re.compile(r"librdkafka.*\.(so|dylib)")
-_EVERY_BROKER, _PRODUCE = -1, 0
+_EVERY_BROKER, _PRODUCE, _GROUP_HEARTBEAT = -1, 0, 68
 
 
 class MockKafka:
@@ -58,6 +58,9 @@ class MockKafka:
 
     def refuse_next_write(self, code):
         self._c.rd_kafka_mock_push_request_errors(self._cluster, _PRODUCE, ctypes.c_size_t(1), code)
+
+    def refuse_next_member(self, code):
+        self._c.rd_kafka_mock_push_request_errors(self._cluster, _GROUP_HEARTBEAT, ctypes.c_size_t(1), code)
 
     def put(self, topic, value, headers=None, key=None):
         self._producer.produce(topic, value, key, partition=0, headers=headers)

@@ -5,6 +5,7 @@ import json
 import pytest
 from cloudevents.core.bindings.kafka import to_binary_event, to_structured_event
 from cloudevents.core.v1.event import CloudEvent
+from confluent_kafka import KafkaError
 
 from tests.conftest import running_broker
 from tests.deploy.test_tracing import receiver, traceparent  # noqa: F401
@@ -139,6 +140,20 @@ async def test_each_record_becomes_one_task_or_a_dead_letter_with_its_cause(kafk
     assert misfit.headers()[0] == ("mine", b"kept") and len(misfit.headers()) == 5
     assert b"n must be of type integer" in dict(misfit.headers())["waypost-error-message"]
     assert not too_large.value() and not secret.value()
+
+
+async def test_a_consumer_on_the_newer_protocol_is_replaced_after_a_fatal_error(kafka, tmp_path):
+    topic, token_file = kafka.topic(), tmp_path / "token"
+    inlet = {"topic": topic, "dead_letter_topic": kafka.topic(), "token_file": str(token_file)}
+    settings = kafka.settings(submissions={"shop": inlet}, client={"group.protocol": "consumer"})
+    kafka.put(topic, json.dumps(order(1)))
+    kafka.refuse_next_member(KafkaError.GROUP_MAX_SIZE_REACHED)
+    with running_broker(config={"kafka": settings}) as broker:
+        async with Stage(broker) as stage:
+            await stage.admin.register_agent("packer")
+            token_file.write_text(broker.admin_token)
+            await until(lambda: collect(stage.admin.list_tasks()))
+        assert '"_FATAL"' in broker.log_path.read_text()
 
 
 INLET = "{topic: t, dead_letter_topic: d, token_file: f}"

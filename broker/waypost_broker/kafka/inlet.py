@@ -9,7 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from waypost.errors import (
     Frozen,
@@ -75,6 +75,8 @@ class Inlet:
                 # After this the group gives them to others, whose idempotency keys do not last for ever.
                 async with asyncio.timeout(int(self._properties["max.poll.interval.ms"]) / 1000):
                     await self._settle(messages, consumer.client)
+                if any(map(_ends_its_consumer, messages)):
+                    return
         except TimeoutError:
             log.warning("kafka_partitions_given_up", topic=self._topic)
         finally:
@@ -172,6 +174,11 @@ def _take(consumer: Consumer) -> list[Message]:
     """`consume` alone would wait for a full batch."""
     first = consumer.poll(0.2)
     return [] if first is None else [first, *consumer.consume(_BATCH_RECORDS - 1, 0)]
+
+
+def _ends_its_consumer(message: Message) -> bool:
+    """After such an error, librdkafka stays out of the group for good."""
+    return (error := message.error()) is not None and error.code() == KafkaError._FATAL
 
 
 def _headers(message: Message) -> Headers | None:

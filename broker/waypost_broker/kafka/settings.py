@@ -21,14 +21,16 @@ _DEFAULTS = {
     "partitioner": "murmur2_random",
     "auto.offset.reset": "earliest",
     "auto.commit.interval.ms": 1000,
-    "session.timeout.ms": 10_000,
     "max.poll.interval.ms": 60_000,
 }
 _FIXED = {*PRODUCER, *CONSUMER, "delivery.timeout.ms", "transactional.id", "group.id", "bootstrap.servers"}
 
 
 def properties(kafka: Kafka) -> dict[str, Any]:
-    return {**_DEFAULTS, **_given(kafka), "bootstrap.servers": ",".join(kafka.bootstrap_servers)}
+    given = _given(kafka)
+    # Under the newer protocol of groups, this is the server's to set, and librdkafka refuses it.
+    session = {} if given.get("group.protocol") == "consumer" else {"session.timeout.ms": 10_000}
+    return {**_DEFAULTS, **session, **given, "bootstrap.servers": ",".join(kafka.bootstrap_servers)}
 
 
 def _given(kafka: Kafka) -> dict[str, Any]:
