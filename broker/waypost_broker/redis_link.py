@@ -74,7 +74,8 @@ class RedisLink:
     async def _count_while_up(self) -> None:
         """One round trip counts all the calls that are waiting."""
         try:
-            await self._count_waiting()
+            # A write, because a replica would answer anything else.
+            await self._ask([f"{self._settings.prefix}:rate:probe"], [1, _LONGEST_MICROSECONDS])
             if not self._is_up:
                 log.info("redis_back")
             self._is_up = True
@@ -87,14 +88,20 @@ class RedisLink:
         finally:
             self._is_up = False
             self._answer([None] * len(self._counts))
+        # After a failover, an open connection would stay with the old primary.
+        with contextlib.suppress(*_FAILURES):
+            await self._client.connection_pool.disconnect(inuse_connections=False)
 
     async def _count_waiting(self) -> None:
         self._has_counts.clear()
         keys = [count.key for count in self._counts]
         terms = [term for count in self._counts for term in count.terms]
+        self._answer([wait / 1e6 for wait in await self._ask(keys, terms)])
+
+    async def _ask(self, keys: list[str], terms: list[int]) -> list[int]:
         async with asyncio.timeout(self._settings.timeout_seconds):
-            waits = await self._script(keys, terms)
-        self._answer([wait / 1e6 for wait in waits])
+            waits: list[int] = await self._script(keys, terms)
+            return waits
 
     def _answer(self, waits: list[float | None]) -> None:
         for count, wait in zip(self._counts, waits, strict=False):

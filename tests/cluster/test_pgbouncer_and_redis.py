@@ -5,6 +5,7 @@ import signal
 
 import asyncpg
 import pytest
+from redis.asyncio import Redis as RedisClient
 
 import waypost
 from scripts.postgres import free_port
@@ -80,6 +81,35 @@ async def test_nodes_work_through_pgbouncer_and_share_limits_and_wakeups_while_r
             with running_redis(port):
                 await until(is_shared)
                 await wakes(a, b)
+
+
+async def test_a_redis_that_has_become_a_replica_is_dialled_again():
+    port = free_port()
+    with running_redis(port):
+        link, operator = (
+            RedisLink(Redis(url=f"redis://127.0.0.1:{port}", timeout_seconds=30)),
+            RedisClient(port=port, host="127.0.0.1"),
+        )
+        try:
+            assert await link.count("a", 1, 1) == 0
+            await operator.replicaof("127.0.0.1", free_port())
+            before = (await operator.info())["total_connections_received"]
+            assert await link.count("b", 1, 1) is None
+
+            async def has_connected_again():
+                return (await operator.info())["total_connections_received"] > before
+
+            # The URL's name may by now lead to the new primary.
+            await until(has_connected_again)
+            await operator.replicaof("NO", "ONE")
+
+            async def counts():
+                return await link.count(object(), 0.001, 1) == 0
+
+            await until(counts)
+        finally:
+            await operator.aclose()
+            await link.close()
 
 
 async def test_a_bad_url_is_named_and_not_quoted():
