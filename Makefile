@@ -7,10 +7,12 @@ STUDIO := broker/studio
 BUNDLE := broker/waypost_broker/edges/studio/bundle/index.html
 API_TYPES := $(STUDIO)/src/api/openapi.d.ts
 PACKAGES := $(STUDIO)/node_modules/.package-lock.json
+PYTHONS := $(foreach version,3.11 3.12 3.13,.venv/python$(version)/bin/python)
 # Node is pinned with the other tools, so the machine needs none.
 NPM := PATH="$(CURDIR)/$(BIN):$$PATH" npm --prefix $(STUDIO) --loglevel error
 
-.PHONY: setup studio demo test lint lint-python lint-studio wheel chaos bench load protos baseline pin
+.PHONY: setup studio demo test test-install pythons lint lint-python lint-studio wheel chaos bench load \
+	protos baseline pin version
 
 setup: .venv/ready
 
@@ -42,6 +44,14 @@ test: setup studio
 	$(NPM) test
 	$(BIN)/pytest --numprocesses 3 $(ARGS)
 
+test-install: wheel pythons
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --timeout 600 tests/install $(ARGS)
+
+pythons: $(PYTHONS)
+
+$(PYTHONS): .venv/python%/bin/python:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/python$*" --channel conda-forge python=$*
+
 lint: lint-python lint-studio
 
 lint-python: setup
@@ -55,9 +65,10 @@ lint-studio: $(API_TYPES)
 	$(NPM) run lint
 	$(NPM) run typecheck
 
-# The wheel is made from the sdist, which shows that both are whole.
+# Each wheel is made from its sdist, which shows that both are whole.
 wheel: setup
 	$(BIN)/uv build --quiet
+	$(BIN)/uv build --quiet --out-dir dist sdk
 
 chaos: setup
 	$(BIN)/python -m tests.chaos $(ARGS)
@@ -77,3 +88,8 @@ baseline: setup
 pin:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--group dev --extra embeddings --extra kafka --extra redis --extra s3 --extra tracing pyproject.toml --output-file requirements-dev.txt
+
+# Helm reads its version from no other file, so the chart holds a copy.
+version:
+	version=$$(cut -d '"' -f 2 sdk/waypost/_version.py) \
+		&& sed -i -E "s/^(version|appVersion): .*/\1: $$version/" deploy/helm/waypost/Chart.yaml
