@@ -111,3 +111,5 @@ METHODS: dict[str, Method] = {
 }
 """By gRPC path, in the protos' order. The session is a transport, so it is not among them."""
 BY_REQUEST = {method.request_type: method for method in METHODS.values()}
+TOOL_CALLERS = BY_REQUEST[tool_calls_pb2.CallToolRequest].roles
+"""The roles that may call a tool."""

@@ -12,6 +12,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from waypost.keys import PrivateKey
 from waypost_broker import clock, payloads
 from waypost_broker.a2a import extension, security
+from waypost_broker.a2a.versions import CURRENT, LEGACY
 from waypost_broker.agents import keys, skills
 from waypost_broker.agents.registry import find_agent
 from waypost_broker.cache import BoundedCache
@@ -140,15 +141,15 @@ class Cards:
     def _interfaces(self, agent: AgentRow) -> list[a2a.AgentInterface]:
         url, grpc = f"{self.addresses.url}/a2a/{agent.agent_type}", self.addresses.grpc
         listed = [
-            ("JSONRPC", "1.0", url, ""),
-            ("GRPC", "1.0", grpc, agent.agent_type),
-            ("HTTP+JSON", "1.0", url, ""),
-            ("JSONRPC", "0.3", url, ""),
-            ("HTTP+JSON", "0.3", url, ""),
+            ("JSONRPC", CURRENT, url, ""),
+            ("GRPC", CURRENT, grpc, agent.agent_type),
+            ("HTTP+JSON", CURRENT, url, ""),
+            ("JSONRPC", LEGACY, url, ""),
+            ("HTTP+JSON", LEGACY, url, ""),
         ]
         # 0.3 has no tenant, so on gRPC it can reach only one agent.
         if agent.agent_type == self._config.a2a.default_agent:
-            listed.append(("GRPC", "0.3", grpc, ""))
+            listed.append(("GRPC", LEGACY, grpc, ""))
         return [
             a2a.AgentInterface(protocol_binding=binding, protocol_version=version, url=where, tenant=tenant)
             for binding, version, where, tenant in listed
@@ -159,7 +160,7 @@ def _with_legacy_fields(card: dict[str, Any], schemes: dict[str, security.Scheme
     interfaces = [
         {"url": interface["url"], "transport": interface["protocolBinding"]}
         for interface in card["supportedInterfaces"]
-        if interface["protocolVersion"] == "0.3"
+        if interface["protocolVersion"] == LEGACY
     ]
     required = [{name: [scheme.needs]} for name, scheme in schemes.items()]
     return {

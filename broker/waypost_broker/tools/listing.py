@@ -7,6 +7,7 @@ from google.protobuf.message import Message
 
 from waypost.v1 import tools_pb2 as pb
 from waypost_broker import checks, payloads
+from waypost_broker.api import TOOL_CALLERS
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call
 from waypost_broker.gate.freezes import Freezes
@@ -15,8 +16,6 @@ from waypost_broker.tasks import lineage
 from waypost_broker.tools.catalogue import Catalogue, Server, Tool
 
 M = TypeVar("M", bound=Message)
-
-_CALLING_ROLES = ("admin", "agent", "task")
 
 
 def view(tool: Tool, freezes: Freezes) -> pb.Tool:
@@ -47,7 +46,7 @@ class ToolListing:
         caller = call.caller
         held = await grants.held_by(self._store, caller)
         scopes = (await lineage.standing_of(self._store, caller, request.parent_task_id)).scopes
-        if request.callable_only and caller.roles.isdisjoint(_CALLING_ROLES):
+        if request.callable_only and caller.roles.isdisjoint(TOOL_CALLERS):
             return pb.ListToolsResponse()
         sees_all = not request.callable_only and (caller.oversees or "author" in caller.roles)
         tools = (

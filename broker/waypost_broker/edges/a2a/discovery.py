@@ -11,8 +11,9 @@ from starlette.types import Receive, Scope, Send
 from waypost.errors import MethodNotAllowed, NotFound, PermissionDenied, Unauthenticated
 from waypost_broker import payloads
 from waypost_broker.a2a.cards import Cards
+from waypost_broker.a2a.versions import LEGACY
 from waypost_broker.config import Config
-from waypost_broker.edges.a2a.parameters import LEGACY, read_parameters
+from waypost_broker.edges.a2a.parameters import read_parameters
 from waypost_broker.edges.rest import intake
 from waypost_broker.edges.rest.replies import JSON, refusal_reply
 from waypost_broker.gate.call import DEFAULT_TENANT, HttpRequest, arrive

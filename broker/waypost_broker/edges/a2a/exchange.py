@@ -10,10 +10,11 @@ from waypost.v1 import tasks_pb2 as pb
 from waypost_broker import checks
 from waypost_broker.a2a.cards import Cards
 from waypost_broker.a2a.tasks import TaskWriter
+from waypost_broker.a2a.versions import LEGACY
 from waypost_broker.api import BY_REQUEST
 from waypost_broker.artifacts.inlining import Inliner
 from waypost_broker.edges.a2a.errors import TaskNotFound, recast
-from waypost_broker.edges.a2a.parameters import LEGACY, Parameters
+from waypost_broker.edges.a2a.parameters import Parameters
 from waypost_broker.gate.call import Arrival, Proof
 from waypost_broker.gate.gate import Gate
 from waypost_broker.store.rows import AgentRow

@@ -9,10 +9,11 @@ from google.protobuf.message import Message
 
 from waypost_broker import checks
 from waypost_broker.a2a import extension
+from waypost_broker.a2a.versions import CURRENT, LEGACY
 from waypost_broker.edges.a2a import dialects
 from waypost_broker.edges.a2a.errors import Fault
 from waypost_broker.edges.a2a.exchange import Exchange
-from waypost_broker.edges.a2a.parameters import CURRENT, LEGACY, read_parameters
+from waypost_broker.edges.a2a.parameters import read_parameters
 from waypost_broker.edges.a2a.service import OPERATIONS, SERVICE, A2AService, Operation, perform
 from waypost_broker.edges.grpc.wire import CLIENT_LEFT, Context, abort_with, parse
 from waypost_broker.gate.call import Arrival, arrive

@@ -12,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from waypost.errors import InvalidRequest, MethodNotAllowed
 from waypost_broker.a2a import extension
+from waypost_broker.a2a.versions import extensions_header
 from waypost_broker.config import Config
 from waypost_broker.edges.a2a import parameters as service_parameters
 from waypost_broker.edges.a2a.discovery import CARD_PATHS, Discovery
@@ -116,7 +117,7 @@ class _Endpoint:
         else:
             response = Response(binding.write(result, request), media_type=binding.media_type)
         if exchange.parameters.extended:
-            response.headers["X-A2A-Extensions" if exchange.is_legacy else "A2A-Extensions"] = extension.URI
+            response.headers[extensions_header(parameters.version)] = extension.URI
         return response
 
 

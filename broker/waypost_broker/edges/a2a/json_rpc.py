@@ -7,10 +7,11 @@ from google.protobuf.message import Message
 from waypost.errors import MalformedInput
 from waypost_broker import checks, payloads
 from waypost_broker.a2a import json_form
+from waypost_broker.a2a.versions import CURRENT, LEGACY
 from waypost_broker.config import Limits
 from waypost_broker.edges.a2a import dialects, json_messages
 from waypost_broker.edges.a2a.errors import Fault, MethodNotFound, NotJson, NotJsonRpc, recast
-from waypost_broker.edges.a2a.parameters import CURRENT, LEGACY, Parameters
+from waypost_broker.edges.a2a.parameters import Parameters
 from waypost_broker.edges.a2a.service import OPERATIONS, Operation
 
 # Proxies and HTTP clients act on these, so they are not hidden in a 200.

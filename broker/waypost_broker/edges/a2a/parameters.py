@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from waypost_broker import checks
 from waypost_broker.a2a import extension
+from waypost_broker.a2a.versions import CURRENT, LEGACY
 from waypost_broker.edges.a2a.errors import VersionNotSupported
 
-CURRENT, LEGACY = "1.0", "0.3"
 HEADERS = ("a2a-version", "a2a-extensions", "x-a2a-extensions", "idempotency-key", "last-event-id")
 
 _VERSION = re.compile(r"([0-9]+\.[0-9]+)(\.[0-9]+)?")

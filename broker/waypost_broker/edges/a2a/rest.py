@@ -10,10 +10,11 @@ from google.protobuf.message import Message
 from waypost.errors import InvalidRequest, MethodNotAllowed, NotFound
 from waypost_broker import checks, payloads
 from waypost_broker.a2a import json_form
+from waypost_broker.a2a.versions import CURRENT, LEGACY
 from waypost_broker.config import Limits
 from waypost_broker.edges.a2a import dialects, json_messages
 from waypost_broker.edges.a2a.errors import Fault
-from waypost_broker.edges.a2a.parameters import CURRENT, LEGACY, Parameters
+from waypost_broker.edges.a2a.parameters import Parameters
 from waypost_broker.edges.a2a.service import OPERATIONS, Operation, check_tenant
 
 _TASK = r"/tasks/(?P<id>[^/:]+)"

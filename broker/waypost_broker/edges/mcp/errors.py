@@ -16,10 +16,11 @@ from waypost.v1.tools_pb2 import ListToolsRequest
 from waypost_broker import checks, payloads
 from waypost_broker.edges.mcp.exchange import Exchange, Json, facts
 from waypost_broker.edges.mcp.peer import Peer
+from waypost_broker.outbound.mcp.revisions import OLDER_RESOURCE_NOT_FOUND
 
 # MCP asks that a code of one's own lie outside JSON-RPC's range.
 _OVER_LIMIT = 429
-_RESERVED_BY_MCP = (-32002, *range(-32099, -32019))
+_RESERVED_BY_MCP = (OLDER_RESOURCE_NOT_FOUND, *range(-32099, -32019))
 
 
 def unknown(kind: str, name: str) -> MCPError:

@@ -12,6 +12,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from waypost.errors import MethodNotAllowed, PermissionDenied, WaypostError
 from waypost_broker import payloads
+from waypost_broker.api import TOOL_CALLERS
 from waypost_broker.config import Config
 from waypost_broker.edges.mcp.exchange import EXCHANGE, Exchange, facts
 from waypost_broker.edges.rest import intake
@@ -28,8 +29,8 @@ if TYPE_CHECKING:
 
 _EDGE = "mcp"
 _VERBS = ["DELETE", "GET", "POST"]
-_ROLES = ["admin", "agent", "task"]
 _ACTED_ON = ("x-parent-task-id", "x-dev-user")
+# Written out, because the library is slow to import and a refusal should not wait for it.
 _INVALID_REQUEST, _INTERNAL_ERROR = -32600, -32603
 
 
@@ -81,8 +82,9 @@ class McpEndpoint:
     async def _check_caller(self, caller: Caller) -> None:
         """The library answers some requests, such as `initialize`, with no call through the gate."""
         await self._gate.check_tenant(caller)
-        if caller.roles.isdisjoint(_ROLES):
-            raise PermissionDenied(f"MCP needs the role {' or '.join(_ROLES)}.", roles=_ROLES)
+        if caller.roles.isdisjoint(TOOL_CALLERS):
+            roles = sorted(TOOL_CALLERS)
+            raise PermissionDenied(f"MCP needs the role {' or '.join(roles)}.", roles=roles)
 
     def _check_origin(self, scheme: str, headers: Mapping[str, str]) -> None:
         """A page that rebinds its name to the broker's address has an Origin that agrees with the Host."""

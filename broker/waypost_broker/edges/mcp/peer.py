@@ -17,11 +17,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from waypost.errors import InvalidRequest, MalformedInput
 from waypost_broker import checks
 from waypost_broker.edges.mcp.exchange import Exchange, Json
+from waypost_broker.outbound.mcp.revisions import QUESTIONS
 
 _BUSINESS_KEY = "waypost/businessKey"
 # A server that asks nothing only wants the request again later.
 _RETRY_SECONDS = 0.25
-_NEEDS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
 _LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 _OURS = (_BUSINESS_KEY, types.CLIENT_INFO_META_KEY, types.LOG_LEVEL_META_KEY)
 
@@ -66,7 +66,7 @@ class Peer:
         else:
             model = self.context.session.client_capabilities
             declared = model.model_dump(by_alias=True, mode="json", exclude_none=True) if model else {}
-        return {name: declared[name] for name in _NEEDS.values() if declared.get(name) is not None}
+        return {name: declared[name] for name in QUESTIONS.values() if declared.get(name) is not None}
 
     @property
     def arguments(self) -> bytes:
@@ -96,7 +96,7 @@ class Peer:
 
     def lacks(self, questions: Json) -> list[str]:
         """The capabilities that it would need to answer them."""
-        needs = {_NEEDS.get(str(question.get("method")), "") for question in questions.values()}
+        needs = {QUESTIONS.get(str(question.get("method")), "") for question in questions.values()}
         return sorted(needs - {""} - self.capabilities.keys())
 
     async def notify(self, method: str, params: Json) -> None:

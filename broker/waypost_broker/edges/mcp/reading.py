@@ -11,9 +11,9 @@ from waypost_broker.edges.mcp import errors
 from waypost_broker.edges.mcp.exchange import Json, facts
 from waypost_broker.edges.mcp.peer import Peer
 from waypost_broker.edges.mcp.results import checked_questions, passed_on
+from waypost_broker.outbound.mcp.revisions import OLDER_RESOURCE_NOT_FOUND
 
 _MAX_ROUNDS = 20
-_OLDER_RESOURCE_NOT_FOUND = -32002
 
 
 async def read_resource(peer: Peer) -> Json:
@@ -27,7 +27,7 @@ async def read_resource(peer: Peer) -> Json:
             raise MCPError(types.INVALID_PARAMS, message, facts(error)) from None
         if not await errors.is_hidden(error, exchange):
             raise
-        code = types.INVALID_PARAMS if peer.is_current else _OLDER_RESOURCE_NOT_FOUND
+        code = types.INVALID_PARAMS if peer.is_current else OLDER_RESOURCE_NOT_FOUND
         raise MCPError(code, f"Unknown resource: {checks.quoted(uri)}.", {"uri": uri}) from None
     return passed_on(peer, {"ttlMs": 0, **result, "cacheScope": "private"})
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from waypost_broker import checks
+from waypost_broker.a2a.versions import CURRENT
 from waypost_broker.agents.cards import MAX_CARD_BYTES
 from waypost_broker.net.http import HttpClient, NoReply
 
@@ -14,7 +15,7 @@ _WELL_KNOWN = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 async def fetch_card(client: HttpClient, url: str, headers: Mapping[str, str], allow_private: bool) -> bytes:
     parts = urlsplit(url)
     under = [parts._replace(path=parts.path.rstrip("/") + path).geturl() for path in _WELL_KNOWN]
-    headers = {"Accept": "application/json", "A2A-Version": "1.0", **headers}
+    headers = {"Accept": "application/json", "A2A-Version": CURRENT, **headers}
     outcomes = []
     for place in [url] if parts.path.endswith(".json") else [*under, url]:
         try:

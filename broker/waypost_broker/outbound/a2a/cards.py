@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from waypost.errors import InvalidRequest
 from waypost.v1.agents_pb2 import RegisterAgentRequest, Skill
 from waypost_broker import checks, payloads
+from waypost_broker.a2a.versions import LEGACY
 from waypost_broker.agents.cards import MAX_CARD_BYTES, NO_TOKEN_WARNING, Card
 from waypost_broker.config import Limits
 from waypost_broker.gate.call import Call
@@ -109,7 +110,7 @@ def _version_warnings(card: a2a.AgentCard, interface: a2a.AgentInterface, is_old
     warnings = []
     if is_old:
         warnings.append("The card is in a form from before A2A 1.0, and was converted.")
-    if interface.protocol_version == interfaces.LEGACY:
+    if interface.protocol_version == LEGACY:
         stated = next(
             offer for offer in card.supported_interfaces if offer.url == interface.url
         ).protocol_version

@@ -9,6 +9,7 @@ from a2a.types import a2a_pb2 as a2a
 
 from waypost._tracing import headers_of
 from waypost.errors import TooLarge
+from waypost_broker.a2a.versions import CURRENT, extensions_header
 from waypost_broker.lazy import load
 from waypost_broker.net.http import HttpClient
 from waypost_broker.outbound.a2a import dialects, interfaces
@@ -97,8 +98,7 @@ async def connect(
 ) -> Connection:
     headers = target.authorization | (headers_of(attempt.delivery) if attempt else {})
     if extensions:
-        is_legacy = target.agent.protocol_version == interfaces.LEGACY
-        headers["X-A2A-Extensions" if is_legacy else "A2A-Extensions"] = ",".join(extensions)
+        headers[extensions_header(target.agent.protocol_version)] = ",".join(extensions)
     if target.agent.binding == interfaces.GRPC:
         binding = (await load("outbound.a2a.grpc_binding")).GrpcBinding(target)
     else:
@@ -108,7 +108,7 @@ async def connect(
 
 async def _dialect(target: Target) -> dialects.Dialect:
     is_rest = target.agent.binding == interfaces.REST
-    if target.agent.protocol_version == interfaces.CURRENT:
+    if target.agent.protocol_version == CURRENT:
         return dialects.Rest() if is_rest else dialects.JsonRpc()
     legacy = await load("outbound.a2a.legacy_dialects")
     dialect: dialects.Dialect = legacy.LegacyRest() if is_rest else legacy.LegacyJsonRpc()

@@ -16,6 +16,7 @@ from a2a.utils.errors import A2AError
 from google.protobuf import json_format, message
 
 from waypost_broker.a2a.legacy_files import with_encoded_files
+from waypost_broker.a2a.versions import LEGACY
 from waypost_broker.net.addresses import grpc_address, resolve
 from waypost_broker.outbound.a2a.binding import (
     STREAMING,
@@ -26,7 +27,6 @@ from waypost_broker.outbound.a2a.binding import (
     oversized,
     timely,
 )
-from waypost_broker.outbound.a2a.interfaces import LEGACY
 from waypost_broker.outbound.target import CallFailed, Target
 
 _METHODS: dict[Operation, str] = {

@@ -2,8 +2,9 @@
 
 from a2a.types import a2a_pb2 as a2a
 
+from waypost_broker.a2a.versions import CURRENT, LEGACY
+
 JSONRPC, REST, GRPC = "JSONRPC", "HTTP+JSON", "GRPC"
-CURRENT, LEGACY = "1.0", "0.3"
 
 
 def spoken_version(interface: a2a.AgentInterface) -> str:

@@ -17,24 +17,19 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from waypost_broker.background import Background
 from waypost_broker.config import Tools
 from waypost_broker.outbound.mcp.failures import Delivery, HandshakeRefused, RpcError, Unusable
+from waypost_broker.outbound.mcp.revisions import OLDER_RESOURCE_NOT_FOUND, QUESTIONS
 from waypost_broker.outbound.mcp.sessions import Session
 from waypost_broker.outbound.mcp.shelf import Shelf
 from waypost_broker.outbound.mcp.wire import Wire
 from waypost_broker.tools.upstream import Json, Link, Notify
 
 _PARKED = "waypost-parked:"
-_QUESTIONS = {
-    "elicitation/create": "elicitation",
-    "sampling/createMessage": "sampling",
-    "roots/list": "roots",
-}
 _ENVELOPE = (
     CLIENT_CAPABILITIES_META_KEY,
     CLIENT_INFO_META_KEY,
     LOG_LEVEL_META_KEY,
     PROTOCOL_VERSION_META_KEY,
 )
-_RESOURCE_NOT_FOUND = -32002
 
 
 def is_parked(params: Json) -> bool:
@@ -129,7 +124,7 @@ class OlderServers:
 
         try:
             while "method" in (message := await session.receive(notify_as_asked)):
-                capability = _QUESTIONS.get(str(message["method"]))
+                capability = QUESTIONS.get(str(message["method"]))
                 can_answer = capability in _capabilities(meta)
                 if can_answer and method in INPUT_REQUIRED_METHODS and not self._parked.is_full:
                     session.question = message
@@ -138,7 +133,7 @@ class OlderServers:
         except RpcError as error:
             session.abandon()
             self._idle.put(session.key, session)
-            if method == "resources/read" and error.code == _RESOURCE_NOT_FOUND:
+            if method == "resources/read" and error.code == OLDER_RESOURCE_NOT_FOUND:
                 error.code = INVALID_PARAMS
             raise
         except BaseException:
@@ -158,12 +153,12 @@ class OlderServers:
 def _capabilities(meta: Json) -> Json:
     offered = meta.get(CLIENT_CAPABILITIES_META_KEY)
     return {
-        name: offered[name] for name in _QUESTIONS.values() if isinstance(offered, dict) and name in offered
+        name: offered[name] for name in QUESTIONS.values() if isinstance(offered, dict) and name in offered
     }
 
 
 def _name(question: Json) -> str:
-    return _QUESTIONS[question["method"]]
+    return QUESTIONS[question["method"]]
 
 
 def _parking_place(link: Link, method: str, params: Json, state: str) -> Hashable:
