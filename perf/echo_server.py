@@ -19,7 +19,8 @@ async def serve(context_id: str) -> None:
         return reply
 
     server = grpc.aio.server()
-    handlers = {"ReplaceContext": grpc.unary_unary_rpc_method_handler(handle)}
+    handler: grpc.RpcMethodHandler[bytes, bytes] = grpc.unary_unary_rpc_method_handler(handle)
+    handlers = {"ReplaceContext": handler}
     server.add_generic_rpc_handlers(
         [grpc.method_handlers_generic_handler("waypost.v1.ContextService", handlers)]
     )

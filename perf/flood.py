@@ -136,7 +136,7 @@ class GrpcGenerator(Generator):
 
     async def __aenter__(self) -> "GrpcGenerator":
         channel = await self.enter_async_context(grpc.aio.insecure_channel(self._broker.address, _OPTIONS))
-        self._call = channel.unary_unary(self._work.method)
+        self._call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(self._work.method)
         self._open: set[asyncio.Task[None]] = set()
         return self
 

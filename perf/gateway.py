@@ -60,7 +60,7 @@ async def _ways(stack: contextlib.AsyncExitStack) -> dict[str, Side]:
         await client.list_tools()
 
         async def call(number: int) -> Any:
-            meta = {"waypost/businessKey": str(next(keys))} if keyed else None
+            meta: Any = {"waypost/businessKey": str(next(keys))} if keyed else None
             return (await client.call_tool(tool, {"number": number}, meta=meta)).structured_content
 
         return call

@@ -163,7 +163,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=30, help="How long the overload is measured.")
     parser.add_argument("--factor", type=float, default=2, help="The offered rate, over the sustained one.")
     # REST takes a connection for each call in flight, in this process and in the broker.
-    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     print(json.dumps(uvloop.run(measure(parser.parse_args())), indent=1))
 
 

@@ -19,9 +19,13 @@ _UNBATCHED_RATE = 500
 
 async def measure_writes(options: Options) -> dict[str, Any]:
     async with _sides(options) as sides:
-        pair = {name: sides[name] for name in ("Waypost, SDK", "etcd")}
+        names = ("Waypost, SDK", "etcd")
+        pair = {name: sides[name] for name in names}
         rows, steady = await rates(pair, options), await latencies(pair, _STEADY_RATE, options)
-    ratios = {"writes_vs_etcd": ratio(rows, *pair), "write_cpu_vs_etcd": ratio(rows, *pair, "server_cpu_us")}
+    ratios = {
+        "writes_vs_etcd": ratio(rows, *names),
+        "write_cpu_vs_etcd": ratio(rows, *names, "server_cpu_us"),
+    }
     return {"writes": rows, "writes_steady": steady, "ratios": ratios}
 
 

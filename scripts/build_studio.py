@@ -17,7 +17,7 @@ _IS_RECENT = (
 )
 
 
-class StudioHook(BuildHookInterface):
+class StudioHook(BuildHookInterface):  # type: ignore[type-arg]  # Hatchling versions differ in how many it takes.
     def dependencies(self) -> list[str]:
         return [] if _machine_has_npm() else [_NODE_PACKAGE]
 

@@ -3,10 +3,11 @@
 import contextlib
 import uuid
 from collections.abc import Generator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from a2a.types import a2a_pb2
 from google.protobuf import json_format
+from google.protobuf.message import Message
 from msgspec.json import decode, encode
 
 from perf.swarm.wires import Http, Session, Unary
@@ -26,6 +27,7 @@ class Version(NamedTuple):
 
 
 Versions = Generator[Version, None, None]
+_Response = TypeVar("_Response", bound=Message)
 
 
 class TaskNews(NamedTuple):
@@ -84,7 +86,7 @@ class ProtobufEdge:
             for event in map(tasks_pb2.TaskEvent.FromString, items):
                 yield self._news(event, event.number)
 
-    def _call(self, method: str, request: Any, response: Any) -> Any:
+    def _call(self, method: str, request: Message, response: type[_Response]) -> _Response:
         return response.FromString(self._wire.call(method, request.SerializeToString()))
 
     def _stream(self, method: str, request: Any) -> contextlib.closing[Generator[bytes, None, None]]:
@@ -103,11 +105,11 @@ class RestEdge:
 
     def create(self, schema: str, data: Document) -> str:
         headers = {"X-Context-Schema-ID": schema, "Idempotency-Key": _new_key()}
-        return self._http.call("POST", "/v1/contexts", data, headers)["context_id"]
+        return str(self._http.call("POST", "/v1/contexts", data, headers)["context_id"])
 
     def replace(self, context_id: str, version: int, data: Document) -> int:
         headers = {"X-Context-Version": str(version), "Idempotency-Key": _new_key()}
-        return self._http.call("PUT", f"/v1/contexts/{context_id}", data, headers)["version"]
+        return int(self._http.call("PUT", f"/v1/contexts/{context_id}", data, headers)["version"])
 
     def read(self, context_id: str) -> Version:
         context = self._http.call("GET", f"/v1/contexts/{context_id}")
@@ -121,7 +123,7 @@ class RestEdge:
 
     def submit(self, agent: str, data: Document) -> str:
         body = {"agent_type": agent, "input": data}
-        return self._http.call("POST", "/v1/tasks", body, {"Idempotency-Key": _new_key()})["task_id"]
+        return str(self._http.call("POST", "/v1/tasks", body, {"Idempotency-Key": _new_key()})["task_id"])
 
     def wait(self, task_id: str, seconds: float) -> TaskNews:
         task = self._http.call("GET", f"/v1/tasks/{task_id}?wait_seconds={seconds:g}")

@@ -22,7 +22,7 @@ PLAN = Plan.load()
 globals().update({name: getattr(users, name) for name in KINDS.values()})
 
 # Locust's own buckets are whole milliseconds, which is most of a call.
-stats.bucket_response_time = lambda milliseconds: float(f"{milliseconds:.2g}")
+stats.bucket_response_time = lambda milliseconds: float(f"{milliseconds:.2g}")  # type: ignore[assignment, return-value]
 
 
 class Shape(LoadTestShape):
@@ -126,7 +126,7 @@ def _lead(environment: Environment) -> None:
         """Left to itself, a master that quits gives its workers half a second."""
         if isinstance(runner, MasterRunner):
             runner.send_message("waypost_stop")
-            with gevent.Timeout(PLAN.timeout + 5, False):
+            with gevent.Timeout(PLAN.timeout + 5, False):  # type: ignore[arg-type]
                 while runner.user_count:
                     gevent.sleep(0.02)
 

@@ -49,6 +49,7 @@ class Meter:
             raise StopUser
         self._calls_left -= 1
         if not self._calls_left:
+            assert self._environment.runner
             self._environment.runner.send_message(SPENT)
         started = time.perf_counter()
         try:
@@ -113,7 +114,7 @@ class Meter:
 
     def _log_apart(self, kind: str, name: str, milliseconds: float | None) -> None:
         """In a row but not in the total, where quick refusals would flatter the rate and the latency."""
-        self._environment.stats.get(name, kind).log(milliseconds, 0)
+        self._environment.stats.get(name, kind).log(milliseconds, 0)  # type: ignore[arg-type]
 
 
 def _is_expected(error: WaypostError, contended: bool) -> bool:

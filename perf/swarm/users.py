@@ -6,7 +6,7 @@ import random
 import time
 from collections import deque
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import gevent
 from gevent.event import Event
@@ -70,7 +70,9 @@ class PacedUser(User):
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)
         self.plan, self.meter = self.generator.plan, self.generator.meter
-        self._rate = environment.parsed_options.rate
+        assert environment.parsed_options
+        self.options = environment.parsed_options
+        self._rate = self.options.rate
         self._next_turn = time.monotonic()
         self._begun = False
 
@@ -119,7 +121,7 @@ class NativeUser(PacedUser):
         super().__init__(environment)
         self.edge = self.generator.edges[self.edge_name]
         self._work = itertools.cycle(self.plan.work)
-        self.contended = environment.parsed_options.shape == "contention"
+        self.contended = self.options.shape == "contention"
         hot = self.plan.hot_contexts if self.contended else []
         self.held = deque(Held(context_id, 1, shared=True) for context_id in random.sample(hot, len(hot)))
 
@@ -192,7 +194,7 @@ class Watcher(NativeUser):
 
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)
-        self._reader: gevent.Greenlet | None = None
+        self._reader: gevent.Greenlet[..., Any] | None = None
         self._seen = 0
         self._news = Event()
         while len(self.held) > 1:
@@ -216,12 +218,14 @@ class Watcher(NativeUser):
 
     def write(self) -> None:
         held, reader = self.held[0], self._reader
+        assert reader is not None
+        either: list[Any] = [self._news, reader]
         self.replace(held)
         try:
             with self.meter.deadline():
                 while self._seen < held.version and not reader.dead:
                     self._news.clear()
-                    gevent.wait([self._news, reader], count=1)
+                    gevent.wait(either, count=1)
         except TimeoutError as error:
             self.on_stop()
             raise self.meter.abandon(self.edge_name, "watch context", error) from None

@@ -8,7 +8,7 @@ import contextlib
 import itertools
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
 import gevent
@@ -30,6 +30,8 @@ from waypost.v1.session_pb2 import BrokerFrame, ClientBatch, ClientFrame, Hello,
 _FRAMES_AHEAD = 2
 _HOLD_SECONDS = 0.02
 _CALLS_IN_A_FRAME = 256
+
+_Replies: TypeAlias = "Queue[SessionReply | WaypostError]"
 
 
 def open_channel(target: Target) -> grpc.Channel:
@@ -70,8 +72,9 @@ class Unary:
         self._key = key
 
     def call(self, method: str, request: bytes, *metadata: tuple[str, str]) -> bytes:
-        signed = [*sign_call(self._key, method, request), *metadata]
-        future = self._channel.unary_unary(method).future(request, metadata=signed)
+        signed = (*sign_call(self._key, method, request), *metadata)
+        rpc: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(method)
+        future = rpc.future(request, metadata=signed)
         try:
             return future.result()
         except grpc.RpcError as error:
@@ -80,7 +83,8 @@ class Unary:
             future.cancel()
 
     def stream(self, method: str, request: bytes) -> Generator[bytes, None, None]:
-        items = self._channel.unary_stream(method)(request, metadata=sign_call(self._key, method, request))
+        rpc: grpc.UnaryStreamMultiCallable[bytes, bytes] = self._channel.unary_stream(method)
+        items = rpc(request, metadata=tuple(sign_call(self._key, method, request)))
         try:
             yield from items
         except grpc.RpcError as error:
@@ -125,9 +129,9 @@ class Session:
             stream.forget(call.id)
 
 
-def _responses(replies: Queue) -> Iterator[bytes]:
+def _responses(replies: _Replies) -> Iterator[bytes]:
     while True:
-        reply: SessionReply | WaypostError = replies.get()
+        reply = replies.get()
         if isinstance(reply, WaypostError):
             raise reply
         if reply.HasField("error"):
@@ -142,19 +146,19 @@ class _Stream:
         self.ended = False
         self._session = session
         self._key = key
-        self._open: dict[int, tuple[Queue, bool]] = {}
+        self._open: dict[int, tuple[_Replies, bool]] = {}
         self._unsent: dict[int, SessionCall] = {}
         self._cancels: list[int] = []
         self._frames_sent = self._frames_read = 0
         self._due, self._heard = Event(), Event()
-        self._first_frames = Queue()
+        self._first_frames: Queue[BrokerFrame | None] = Queue()
         opener = channel.stream_stream(
             "/waypost.v1.SessionService/Session", ClientFrame.SerializeToString, BrokerFrame.FromString
         )
         gevent.spawn(self._read, opener(self._frames()))
 
-    def start(self, call: SessionCall, unary: bool) -> Queue:
-        replies = Queue()
+    def start(self, call: SessionCall, unary: bool) -> _Replies:
+        replies: _Replies = Queue()
         self._open[call.id], self._unsent[call.id] = (replies, unary), call
         self._due.set()
         return replies
