@@ -1,9 +1,11 @@
 """Runs a broker as a process of its own, or as several, until it is told to stop."""
 
 import asyncio
+import functools
 import gc
 import json
 import signal
+import sys
 
 import uvloop
 
@@ -18,13 +20,16 @@ from waypost_broker.workers.worker import Worker
 def run(config: Config) -> None:
     configure_logging(config.logging.level)
     if config.server.workers > 1:
-        supervise(config, listen(config.server), _run_until_signal, _announce)
+        supervise(config, listen(config.server), _run_until_signal, functools.partial(_announce, config))
     else:
         uvloop.run(_run_until_signal(config))
 
 
-def _announce(addresses: dict[str, str]) -> None:
+def _announce(config: Config, addresses: dict[str, str]) -> None:
     print(json.dumps({"event": "ready", **addresses}), flush=True)
+    if sys.stderr.isatty():
+        sign_in = "" if config.server.dev else f", with the token in {config.storage.data_dir}/admin.token"
+        print(f"Waypost is ready. Open {addresses['http']}/studio/{sign_in}.", file=sys.stderr)
 
 
 async def _run_until_signal(config: Config, worker: Worker | None = None) -> None:
@@ -34,6 +39,6 @@ async def _run_until_signal(config: Config, worker: Worker | None = None) -> Non
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         # What start-up made lives for good, and would only lengthen every collection.
         gc.freeze()
-        (worker.announce if worker else _announce)(addresses)
+        (worker.announce if worker else functools.partial(_announce, config))(addresses)
         await stop.wait()
         log.info("stopping")

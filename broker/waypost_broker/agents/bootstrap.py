@@ -23,11 +23,7 @@ async def prepare_credentials(store: Store, data_dir: Path) -> PrivateKey:
     token_file, key_file = data_dir / "admin.token", data_dir / "broker.key"
     publish_file(token_file, _write_token)
     publish_file(key_file, generate_key().save)
-    token, key = token_file.read_text("utf-8-sig", "replace").strip(), load_key(key_file)
-    if len(token) < _MIN_TOKEN_LENGTH or not token.isascii():
-        raise InvalidKey(
-            f"{token_file} must hold {_MIN_TOKEN_LENGTH} or more ASCII characters. Delete it for a new one."
-        )
+    token, key = read_admin_token(token_file), load_key(key_file)
     for row in (
         keys.token_row(token, DEFAULT_TENANT, "admin_token", "user:admin"),
         keys.key_row(key.public_key, DEFAULT_TENANT, "broker_key", BROKER),
@@ -36,6 +32,15 @@ async def prepare_credentials(store: Store, data_dir: Path) -> PrivateKey:
             with contextlib.suppress(Conflict):
                 await store.commit(keys.recorded(row, "added", BROKER))
     return key
+
+
+def read_admin_token(file: Path) -> str:
+    token = file.read_text("utf-8-sig", "replace").strip()
+    if len(token) < _MIN_TOKEN_LENGTH or not token.isascii():
+        raise InvalidKey(
+            f"{file} must hold {_MIN_TOKEN_LENGTH} or more ASCII characters. Delete it for a new one."
+        )
+    return token
 
 
 def _write_token(file: Path) -> None:

@@ -163,7 +163,10 @@ class ApprovalService:
 
 def _check_is_no_requester(name: str, approval: pb.Approval) -> None:
     if name.lower() in map(str.lower, approval.requested_by):
-        raise PermissionDenied(f"{name} asked for this work, so another person must decide it.")
+        raise PermissionDenied(
+            f"{name} asked for this work, so another person must decide it.",
+            requested_by=list(approval.requested_by),
+        )
 
 
 def check_may_decide(name: str, approval: pb.Approval) -> None:

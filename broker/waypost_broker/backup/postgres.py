@@ -44,6 +44,14 @@ class PostgresDatabase:
                 raise NotFound("No broker has used this PostgreSQL database.")
             yield Snapshot(connection, await connection.fetchval(backend.STORED_VERSION))
 
+    async def describe(self) -> tuple[str, int]:
+        """The server's version, and the storage format, which is 0 if no broker has used it."""
+        async with self._transaction(readonly=True) as connection:
+            await check_server(connection)
+            is_used = await connection.fetchval(_IS_IN_USE)
+            storage_format = await connection.fetchval(backend.STORED_VERSION) if is_used else 0
+            return f"PostgreSQL {connection.get_server_version().major}", storage_format
+
     async def require_empty(self) -> None:
         async with self._transaction() as connection:
             await _require_empty(connection)

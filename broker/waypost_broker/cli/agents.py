@@ -7,7 +7,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from waypost.errors import InvalidRequest
+from waypost.keys import generate_key, load_key
 from waypost.v1 import agents_pb2 as pb
+from waypost_broker import checks
 from waypost_broker.cli.credentials import KEY_FORMS, public_pem
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.printing import Printer
@@ -93,6 +95,21 @@ async def register(
         clear=clear,
     )
     out.record(await link.call(request))
+
+
+@remote(commands)
+async def enrol(
+    link: Link,
+    out: Printer,
+    agent_type: str,
+    file: Annotated[Path | None, Argument(help="Its private key. AGENT_TYPE.key if left out.")] = None,
+) -> None:
+    """Register an agent with the key in a file, which is made if it is missing."""
+    file = file or Path(f"{checks.name(agent_type, 'agent_type')}.key")
+    if not file.exists():
+        generate_key().save(file)
+    request = pb.RegisterAgentRequest(agent_type=agent_type, public_key=load_key(file).public_key.pem)
+    out.line(await link.call(request), f"{agent_type} signs with {file}. Keep that file secret.")
 
 
 @remote(commands, "list")

@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 from typer import Option
 
-from waypost.errors import InvalidRequest
+from waypost.errors import InvalidRequest, PermissionDenied
 from waypost.v1 import approvals_pb2 as pb
 from waypost_broker import protojson
 from waypost_broker.cli.link import Link
@@ -14,6 +14,10 @@ from waypost_broker.cli.remote import DEFAULT_LIMIT, IdempotencyKey, Limit, Reas
 
 commands = group("Decide on tasks that are held for a person, and acknowledge stopped runs.")
 
+HOW_TO_ADD_AN_APPROVER = (
+    "Add one with `waypost users add NAME --role approver`."
+    " They get a --token from `waypost users sign-in NAME`."
+)
 _GIVEN_TO_THE_AGENT = ("message", "metadata", "input")
 
 
@@ -59,7 +63,7 @@ async def approve(
 ) -> None:
     """Release the task, or acknowledge a notice. Whoever asked for the work may not."""
     request = pb.ApproveRequest(approval_id=approval_id, comment=comment, idempotency_key=idempotency_key)
-    _report(out, await link.call(request))
+    await _decide(link, out, request)
 
 
 @remote(commands)
@@ -68,9 +72,15 @@ async def reject(
 ) -> None:
     """End the task as rejected, or acknowledge a notice."""
     request = pb.RejectRequest(approval_id=approval_id, comment=comment, idempotency_key=idempotency_key)
-    _report(out, await link.call(request))
+    await _decide(link, out, request)
 
 
-def _report(out: Printer, approval: pb.Approval) -> None:
+async def _decide(link: Link, out: Printer, request: pb.ApproveRequest | pb.RejectRequest) -> None:
+    try:
+        approval = await link.call(request)
+    except PermissionDenied as refusal:
+        if "requested_by" in refusal.details and not out.as_json:
+            refusal.message += f" {HOW_TO_ADD_AN_APPROVER}"
+        raise
     state = protojson.to_plain(approval)["state"]
     out.line(approval, f"{approval.approval_id} for {approval.task_id} is {state} by {approval.decided_by}.")

@@ -8,17 +8,19 @@ from waypost.v1.nodes_pb2 import NodeTrace
 from waypost_broker import protojson
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.printing import Printer
+from waypost_broker.cli.waiting import conclude, noting_absences
 from waypost_broker.cli.wording import describe_error
 
 
 async def watch_task(link: Link, out: Printer, task_id: str, after: int) -> bool:
     """Follow a task or a run to its end. True if it completed."""
     request = pb.WatchTaskRequest(task_id=task_id, after=after)
-    async for event in link.follow(request, place="number", resume_at="after"):
-        out.line(event, *summary(event))
+    async with noting_absences(link, out, task_id):
+        async for event in link.follow(request, place="number", resume_at="after"):
+            out.line(event, *summary(event))
     # The last event may lie before `after`, so the stream does not always tell the outcome.
     task = await link.call(pb.GetTaskRequest(task_id=task_id))
-    return bool(task.state == pb.TASK_STATE_COMPLETED)
+    return await conclude(link, out, task_id, task.state, "tasks")
 
 
 def summary(event: pb.TaskEvent) -> Iterator[Any]:

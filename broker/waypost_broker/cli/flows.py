@@ -7,6 +7,7 @@ from typer import Argument, BadParameter, Option
 from waypost.errors import PermissionDenied
 from waypost.v1 import flows_pb2 as pb
 from waypost_broker import protojson
+from waypost_broker.cli.causes import how_to_grant
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.printing import Printer, print_document, print_json, print_note, print_words
 from waypost_broker.cli.remote import DEFAULT_LIMIT, IdempotencyKey, Limit, group, read_file, remote
@@ -63,8 +64,9 @@ async def publish(
     flow = await link.call(request)
     out.line(flow, f"Published {flow.flow_id} as version {flow.version}. {_shares(flow)}")
     if flow.missing_grants and not out.as_json:
-        needed = " ".join(flow.missing_grants)
-        print_note(f"Its tool nodes will fail until you run `waypost grants add {flow.flow_id} {needed}`.")
+        print_note(
+            f"Its tool nodes will fail until you run `{how_to_grant(flow.flow_id, flow.missing_grants)}`."
+        )
 
 
 @remote(commands, "list")

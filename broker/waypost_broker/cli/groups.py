@@ -16,6 +16,7 @@ from waypost_broker.cli import (
     contexts,
     credentials,
     flows,
+    init,
     master_keys,
     runs,
     schemas,
@@ -30,12 +31,15 @@ from waypost_broker.cli import (
     users,
     webhooks,
 )
+from waypost_broker.cli.doctor import command as doctor
 
 flows.commands.add_typer(trials.commands)
 
 # Those with no name give their commands to `waypost` itself.
 _GROUPS = (
+    ("", init.commands),
     ("", broker.commands),
+    ("", doctor.commands),
     ("", credentials.commands),
     ("agents", agents.commands),
     ("skills", skills.commands),

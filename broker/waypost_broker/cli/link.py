@@ -12,6 +12,7 @@ from waypost._client import Client
 from waypost._connection import connect
 from waypost._session import Session
 from waypost.errors import Unauthenticated, Unavailable
+from waypost.v1.session_pb2 import Welcome
 from waypost_broker.api import METHODS
 from waypost_broker.loopback import is_loopback
 
@@ -24,6 +25,9 @@ _RPCS: dict[Any, Rpc[Any]] = {
 
 
 def no_broker(address: str, cause: Unavailable) -> Unavailable:
+    # gRPC's words for a peer that answered in HTTP/1.
+    if "http1.x server" in cause.message:
+        return Unavailable(f"{address} serves HTTP. Give the broker's gRPC port, which is 50051 by default.")
     return Unavailable(
         f"No broker answers at {address}. Start one with `waypost serve`, or check the gRPC "
         f"--address and, for TLS, --ca-file and --tls-cert-file. ({cause.message})"
@@ -33,6 +37,9 @@ def no_broker(address: str, cause: Unavailable) -> Unavailable:
 class Link(Client):
     """The SDK's client at the level of protobuf messages, where user JSON is still its exact bytes."""
 
+    welcome = Welcome()
+    """The broker's first words, once `open` has heard them."""
+
     async def open(self, admin_token_file: Path) -> None:
         """Shake hands once, because a call would wait out its timeout for a broker that is not there."""
         target = self._session.target
@@ -41,11 +48,12 @@ class Link(Client):
             advice = " Give --token or --key-file, or the broker's --data-dir."
             if all(map(is_loopback, target.addresses.all)) and admin_token_file.exists():
                 advice = f" The token came from {admin_token_file}.{advice}"
-                token = admin_token_file.read_text().strip()
+                token = admin_token_file.read_text("utf-8-sig", "replace").strip()
                 target = self._session.target = dataclasses.replace(target, token=token)
         for address in target.addresses.all:
             try:
-                async with connect(target, address):
+                async with connect(target, address) as connection:
+                    self.welcome = connection.welcome
                     return
             except Unavailable as error:
                 cause = error

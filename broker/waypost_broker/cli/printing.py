@@ -25,12 +25,13 @@ class Printer:
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
 
-    def record(self, message: Message) -> None:
-        """One field to a line."""
+    def record(self, message: Message, only: Sequence[str] = ()) -> None:
+        """One field to a line. JSON has all of them, whatever `only` names."""
         if self.as_json:
             print_json(protojson.encode(message))
         else:
-            print_fields(protojson.to_plain(message))
+            fields = protojson.to_plain(message)
+            print_fields({name: _cell(fields, name) for name in only if name in fields} or fields)
 
     def listing(self, message: Message, field: str, columns: Sequence[str]) -> None:
         """The items of a repeated field, one to a row."""
@@ -85,7 +86,7 @@ def print_note(text: str) -> None:
 
 def print_rows(items: Sequence[Mapping[str, Any]], columns: Sequence[str], if_empty: str) -> None:
     if items:
-        _print_table(columns, [[_inline(item.get(column)) for column in columns] for item in items])
+        _print_table(columns, [[_inline(_cell(item, column)) for column in columns] for item in items])
     else:
         print(if_empty)
 
@@ -100,6 +101,11 @@ def print_refusal(error: WaypostError) -> None:
         print_note(f"  {violation['field']}: {violation['message']}")
     if error.http_status >= 500 and error.trace_id:
         print_note(f"  trace_id: {error.trace_id}")
+
+
+def _cell(fields: Mapping[str, Any], name: str) -> Any:
+    value = fields.get(name)
+    return f"{value['reason']}: {value['message']}" if name == "error" and value else value
 
 
 def _printable(text: str) -> str:

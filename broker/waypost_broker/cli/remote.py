@@ -1,11 +1,13 @@
 """What the commands that call a broker share: their connection options and their arguments' forms."""
 
 import asyncio
+import contextlib
+import dataclasses
 import functools
 import inspect
 import os
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Collection, Coroutine, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,7 +21,7 @@ from waypost_broker.cli.plain_link import PlainLink
 from waypost_broker.cli.printing import Printer
 from waypost_broker.config import Storage
 
-Command = Callable[..., Awaitable[bool | None]]
+Command = Callable[..., Coroutine[Any, Any, bool | None]]
 """Takes a Link, a Printer and its own parameters. Returning False makes the exit status 1."""
 
 JSON_FORMS = "JSON text, @FILE, or - for standard input."
@@ -42,6 +44,8 @@ Scopes = Annotated[
     typer.Option("--scope", help="Pass on only this one of your scopes. Repeatable. '' passes on none."),
 ]
 Clear = Annotated[list[str] | None, typer.Option(help="A field to empty, as REST names it. Repeatable.")]
+ConfigFile = Annotated[Path | None, typer.Option(help="The broker's settings file.")]
+DatabaseUrl = Annotated[str | None, typer.Option(help="A postgresql:// URL, in place of SQLite.")]
 Lifetime = Annotated[float, typer.Option(help="It expires this long from now.")]
 
 
@@ -49,102 +53,126 @@ def group(help_text: str) -> typer.Typer:
     return typer.Typer(help=help_text, no_args_is_help=True)
 
 
-def remote(
-    commands: typer.Typer, name: str | None = None, *, anonymous: bool = False, **parsing: Any
-) -> Callable[[Command], Command]:
-    """Adds a command to the group, with the options of `_connected` after its own."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """What every command that calls a broker takes, after its own parameters."""
 
-    def add(command: Command) -> Command:
-        own = list(inspect.signature(command).parameters.values())[2:]
-        shared = list(inspect.signature(_connected).parameters.values())[2:]
-        if anonymous:
-            shared = [parameter for parameter in shared if parameter.name not in _CREDENTIAL_OPTIONS]
-
-        def run(**arguments: Any) -> None:
-            options = {parameter.name: arguments.pop(parameter.name) for parameter in shared}
-            if not asyncio.run(_connected(functools.partial(command, **arguments), anonymous, **options)):
-                raise typer.Exit(1)
-
-        run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
-        commands.command(name or command.__name__, help=command.__doc__, context_settings=parsing)(run)
-        return command
-
-    return add
-
-
-async def _connected(
-    command: Command,
-    anonymous: bool,
-    *,
-    as_json: AsJson = False,
+    as_json: AsJson = False
     address: Annotated[
         str | None,
         typer.Option(
             help="The broker's gRPC address, or several with commas. Else WAYPOST_ADDRESS or 127.0.0.1:50051."
         ),
-    ] = None,
-    token: Annotated[str | None, typer.Option(help="A bearer token. Else WAYPOST_TOKEN.")] = None,
+    ] = None
+    token: Annotated[str | None, typer.Option(help="A bearer token. Else WAYPOST_TOKEN.")] = None
     key_file: Annotated[
         Path | None, typer.Option(help="A private key to sign with. Else WAYPOST_KEY_FILE.")
-    ] = None,
+    ] = None
     client_id: Annotated[
         str | None, typer.Option(help="Log in as this OAuth client. Else WAYPOST_CLIENT_ID.")
-    ] = None,
-    client_secret: Annotated[str | None, typer.Option(help="Its secret. Else WAYPOST_CLIENT_SECRET.")] = None,
+    ] = None
+    client_secret: Annotated[str | None, typer.Option(help="Its secret. Else WAYPOST_CLIENT_SECRET.")] = None
     dev_user: Annotated[
         str, typer.Option(help="Be user:NAME, with no credential, to a broker that runs with --dev.")
-    ] = "",
-    tls: Annotated[bool, typer.Option("--tls", help="Use TLS, trusting the public authorities.")] = False,
+    ] = ""
+    tls: Annotated[bool, typer.Option("--tls", help="Use TLS, trusting the public authorities.")] = False
     ca_file: Annotated[
         Path | None, typer.Option(help="Use TLS, trusting these authorities. Else WAYPOST_CA_FILE.")
-    ] = None,
+    ] = None
     tls_cert_file: Annotated[
         Path | None, typer.Option(help="A TLS client certificate. Else WAYPOST_TLS_CERT_FILE.")
-    ] = None,
+    ] = None
     tls_key_file: Annotated[
         Path | None, typer.Option(help="Its key, if that is in another file. Else WAYPOST_TLS_KEY_FILE.")
-    ] = None,
+    ] = None
     data_dir: Annotated[
-        Path, typer.Option(envvar="WAYPOST_DATA_DIR", help="Where a local broker's admin.token is.")
-    ] = _DEFAULT_DATA_DIR,
-) -> bool:
-    out = Printer(as_json)
-    try:
-        if dev_user and (token or key_file or client_id):
+        Path | None,
+        typer.Option(envvar="WAYPOST_DATA_DIR", readable=False, help="A local broker's data directory."),
+    ] = None
+
+    @property
+    def admin_token_file(self) -> Path:
+        return (self.data_dir or _DEFAULT_DATA_DIR).expanduser() / "admin.token"
+
+    def link(self, *, anonymous: bool = False) -> Link:
+        if self.dev_user and (self.token or self.key_file or self.client_id):
             raise InvalidRequest("--dev-user does not go with --token, --key-file or --client-id.")
         security: dict[str, Any] = {
-            "tls": tls,
-            "ca_file": ca_file,
-            "tls_cert_file": tls_cert_file,
-            "tls_key_file": tls_key_file,
+            "tls": self.tls,
+            "ca_file": self.ca_file,
+            "tls_cert_file": self.tls_cert_file,
+            "tls_key_file": self.tls_key_file,
         }
-        link = (
-            PlainLink(address, dev_user=dev_user, **security)
-            if anonymous or dev_user
-            else Link(
-                address,
-                key=key_file,
-                token=token,
-                client_id=client_id,
-                client_secret=client_secret,
-                **security,
-            )
+        if anonymous or self.dev_user:
+            return PlainLink(self.address, dev_user=self.dev_user, **security)
+        return Link(
+            self.address,
+            key=self.key_file,
+            token=self.token,
+            client_id=self.client_id,
+            client_secret=self.client_secret,
+            **security,
         )
-        link.show_parts(as_json)
-        async with link:
-            await link.open(data_dir.expanduser() / "admin.token")
-            return await command(link, out) is not False
-    except WaypostError as error:
-        out.refusal(error)
-    except BrokenPipeError:
+
+
+def remote(
+    commands: typer.Typer, name: str | None = None, *, anonymous: bool = False, **parsing: Any
+) -> Callable[[Command], Command]:
+    """Adds a command to the group, and connects to the broker for it."""
+
+    def add(command: Command) -> Command:
+        @functools.wraps(command)
+        async def connected(options: Options, out: Printer, /, **arguments: Any) -> bool | None:
+            async with options.link(anonymous=anonymous) as link:
+                link.show_parts(out.as_json)
+                await link.open(options.admin_token_file)
+                return await command(link, out, **arguments)
+
+        add_command(commands, connected, name, _CREDENTIAL_OPTIONS if anonymous else (), **parsing)
+        return command
+
+    return add
+
+
+def add_command(
+    commands: typer.Typer,
+    command: Command,
+    name: str | None = None,
+    left_out: Collection[str] = (),
+    **parsing: Any,
+) -> None:
+    """The command takes Options in place of a Link."""
+    own = list(inspect.signature(command).parameters.values())[2:]
+    shared = [each for each in inspect.signature(Options).parameters.values() if each.name not in left_out]
+
+    def run(**arguments: Any) -> None:
+        options = Options(**{parameter.name: arguments.pop(parameter.name) for parameter in shared})
+        out = Printer(options.as_json)
+        try:
+            with refusing_bad_arguments():
+                has_failed = asyncio.run(command(options, out, **arguments)) is False
+        except WaypostError as error:
+            out.refusal(error)
+            has_failed = True
+        if has_failed:
+            raise typer.Exit(1)
+
+    run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
+    commands.command(name or command.__name__, help=command.__doc__, context_settings=parsing)(run)
+
+
+@contextlib.contextmanager
+def refusing_bad_arguments() -> Iterator[None]:
+    try:
+        yield
+    except (WaypostError, BrokenPipeError):
         raise
     except OSError as error:
-        out.refusal(file_error(error))
+        raise file_error(error) from None
     except ValueError as error:
         # How the client and protobuf refuse an argument.
-        out.refusal(InvalidRequest(str(error)))
-    return False
+        raise InvalidRequest(str(error)) from None
 
 
 def file_error(error: OSError) -> InvalidRequest:

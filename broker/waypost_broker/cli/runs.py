@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from waypost._calls import scope_text
-from waypost.errors import InvalidRequest
 from waypost.v1 import runs_pb2 as pb
 from waypost.v1 import tasks_pb2
 from waypost_broker import protojson
@@ -16,7 +15,6 @@ from waypost_broker.cli.printing import Printer, print_note
 from waypost_broker.cli.remote import (
     DEFAULT_LIMIT,
     JSON_FORMS,
-    NEEDS_A_PERSON,
     IdempotencyKey,
     Intent,
     Limit,
@@ -29,16 +27,9 @@ from waypost_broker.cli.remote import (
     set_word,
 )
 from waypost_broker.cli.traces import print_traced
+from waypost_broker.cli.waiting import Wait, Watch, check_either, conclude, settled
 
 commands = group("Start runs of flows, follow them, and step in.")
-
-_POLL_SECONDS = 60
-_UNDER_WAY = (tasks_pb2.TASK_STATE_SUBMITTED, tasks_pb2.TASK_STATE_WORKING)
-_PAUSED = (tasks_pb2.TASK_STATE_INPUT_REQUIRED, tasks_pb2.TASK_STATE_AUTH_REQUIRED)
-
-_Wait = Annotated[
-    bool, Option("--wait", help="Wait for its end. Exits 1 unless it completes, or 3 once it needs a person.")
-]
 
 
 @remote(commands)
@@ -54,12 +45,11 @@ async def start(
     metadata: Metadata = "",
     intent: Intent = "",
     idempotency_key: IdempotencyKey = "",
-    wait: _Wait = False,
-    watch: Annotated[bool, Option("--watch", help="Follow the run, as `runs watch` does.")] = False,
+    wait: Wait = False,
+    watch: Watch = False,
 ) -> bool:
     """Start a run with an input or a context."""
-    if wait and watch:
-        raise InvalidRequest("--wait does not go with --watch.")
+    check_either(wait, watch)
     request = pb.StartRunRequest(
         flow_id=flow_id,
         input=read_json(input),
@@ -74,13 +64,19 @@ async def start(
     run = await link.call(request)
     if watch:
         return await watch_task(link, out, run.run_id, after=0)
-    return await _show(link, out, run, wait)
+    if wait:
+        return await _wait(link, out, run.run_id)
+    print_traced(out, run)
+    return True
 
 
 @remote(commands)
-async def get(link: Link, out: Printer, run_id: str, wait: _Wait = False) -> bool:
+async def get(link: Link, out: Printer, run_id: str, wait: Wait = False) -> bool:
     """Show a run, and what each node was given and made."""
-    return await _show(link, out, await link.call(pb.GetRunRequest(run_id=run_id)), wait)
+    if wait:
+        return await _wait(link, out, run_id)
+    print_traced(out, await link.call(pb.GetRunRequest(run_id=run_id)))
+    return True
 
 
 @remote(commands, "list")
@@ -176,14 +172,12 @@ async def cancel_node(
     _report(out, await link.call(order), run_id, f"Canceled {node_id}.")
 
 
-async def _show(link: Link, out: Printer, run: pb.Run, wait: bool) -> bool:
-    while wait and run.state in _UNDER_WAY:
-        run = await link.call(pb.GetRunRequest(run_id=run.run_id, wait_seconds=_POLL_SECONDS), _POLL_SECONDS)
+async def _wait(link: Link, out: Printer, run_id: str) -> bool:
+    run = await settled(link, out, run_id, pb.GetRunRequest(run_id=run_id))
     print_traced(out, run)
-    if wait and run.state in _PAUSED:
-        print_note(f"The run needs a person. See `waypost runs explain {run.run_id}`.")
-        raise Exit(NEEDS_A_PERSON)
-    return not wait or run.state == tasks_pb2.TASK_STATE_COMPLETED
+    if run.state == tasks_pb2.TASK_STATE_FAILED and not out.as_json:
+        print_note(f"`waypost runs explain {run_id}` says how to go on.")
+    return await conclude(link, out, run_id, run.state, "runs")
 
 
 def _report(out: Printer, run: pb.Run, asked_of: str, done: str) -> None:

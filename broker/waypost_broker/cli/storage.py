@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from waypost.errors import Unavailable
 from waypost_broker.cli.printing import print_note, print_words
-from waypost_broker.cli.remote import group
+from waypost_broker.cli.remote import ConfigFile, DatabaseUrl, group
 from waypost_broker.cli.wording import counted
 
 # The other commands should not wait for the databases' libraries to be imported.
@@ -21,18 +21,16 @@ if TYPE_CHECKING:
 
 commands = group("Back up, restore, or move to PostgreSQL. These take the settings of `waypost serve`.")
 
-_Config = Annotated[Path | None, Option(help="The broker's settings file.")]
 _DataDir = Annotated[Path | None, Option(help="The broker's data directory.")]
-_DatabaseUrl = Annotated[str | None, Option(help="A postgresql:// URL, in place of SQLite.")]
 _Backup = Annotated[Path, Argument(help="A folder from `waypost storage backup`.")]
 
 
 @commands.command()
 def backup(
     folder: Annotated[Path, Argument(help="A new folder, which only you will be able to read.")],
-    config: _Config = None,
+    config: ConfigFile = None,
     data_dir: _DataDir = None,
-    database_url: _DatabaseUrl = None,
+    database_url: DatabaseUrl = None,
     keys: Annotated[bool, Option(help="Include the admin token, and the broker's and master keys.")] = True,
     artifacts: Annotated[bool, Option(help="Include the content of stored artifacts.")] = True,
 ) -> None:
@@ -52,7 +50,7 @@ def verify(folder: _Backup) -> None:
 
 @commands.command()
 def restore(
-    folder: _Backup, config: _Config = None, data_dir: _DataDir = None, database_url: _DatabaseUrl = None
+    folder: _Backup, config: ConfigFile = None, data_dir: _DataDir = None, database_url: DatabaseUrl = None
 ) -> None:
     """Fill an empty database of either kind from a backup. Nothing is overwritten."""
     with _file_errors():
@@ -62,13 +60,16 @@ def restore(
 @commands.command()
 def move(
     url: Annotated[str, Argument(help="The postgresql:// URL of an empty database.")],
-    config: _Config = None,
+    config: ConfigFile = None,
     data_dir: _DataDir = None,
 ) -> None:
     """Copy a stopped broker's SQLite database to PostgreSQL. Its keys and artifacts stay where they are."""
     with _file_errors():
         asyncio.run(_storage(config, data_dir, None).move_to(url))
-    print_words("Copied. From now on, start the broker with that --database-url and the same data directory.")
+    print_words(
+        "Copied. From now on, give the broker the same data directory, and that URL as --database-url,"
+        " WAYPOST_DATABASE_URL or storage.database_url."
+    )
 
 
 def _storage(config: Path | None, data_dir: Path | None, database_url: str | None) -> "Storage":

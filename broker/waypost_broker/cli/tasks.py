@@ -10,6 +10,7 @@ from waypost.v1 import messages_pb2
 from waypost.v1 import tasks_pb2 as pb
 from waypost_broker.cli import holds
 from waypost_broker.cli.events import summary, watch_task
+from waypost_broker.cli.explanations import print_task_explanation
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.printing import Printer, print_json
 from waypost_broker.cli.remote import (
@@ -26,8 +27,11 @@ from waypost_broker.cli.remote import (
     remote,
     set_word,
 )
+from waypost_broker.cli.waiting import Wait, Watch, check_either, conclude, settled
 
 commands = group("Give work to agents, and follow it.")
+
+_OUTCOME_FIELDS = ("task_id", "state", "output", "artifacts", "error")
 
 _ContextVersion = Annotated[int | None, Option(help="Deliver this version or fail. The latest if unset.")]
 _WriteOutput = Annotated[str, Option(help="Write the output to the context: merge or replace.")]
@@ -61,9 +65,11 @@ async def submit(
     metadata: Metadata = "",
     intent: Intent = "",
     idempotency_key: IdempotencyKey = "",
-    watch: Annotated[bool, Option("--watch", help="Follow the task, as `tasks watch` does.")] = False,
+    wait: Wait = False,
+    watch: Watch = False,
 ) -> bool:
     """Queue a task with an input, a context or a message."""
+    check_either(wait, watch)
     if (skill or tag or query) and not input and _is_input(agent_type):
         agent_type, input = "", agent_type
     request = pb.SubmitTaskRequest(
@@ -88,6 +94,8 @@ async def submit(
     task = await link.call(request)
     if watch:
         return await watch_task(link, out, task.task_id, after=0)
+    if wait:
+        return await _wait(link, out, task.task_id)
     out.record(task)
     return True
 
@@ -131,10 +139,24 @@ async def get(
     out: Printer,
     task_id: str,
     wait_seconds: Annotated[float, Option(help="Wait up to this long, at most 60, for an outcome.")] = 0,
-) -> None:
+    wait: Wait = False,
+) -> bool:
     """Show a task with its messages and artifacts."""
+    if wait:
+        return await _wait(link, out, task_id)
     request = pb.GetTaskRequest(task_id=task_id, wait_seconds=wait_seconds)
     out.record(await link.call(request, max(wait_seconds, 0)))
+    return True
+
+
+@remote(commands)
+async def explain(link: Link, out: Printer, task_id: str) -> None:
+    """Say what a task waits for or why it failed, down through the agents that it called."""
+    task = await link.call(pb.GetTaskRequest(task_id=task_id))
+    if out.as_json:
+        out.record(task)
+    else:
+        await print_task_explanation(link, task)
 
 
 @remote(commands, "list")
@@ -150,7 +172,8 @@ async def list_tasks(
     request = pb.ListTasksRequest(agent_type=agent_type, context_id=context_id)
     set_word(request, "state", state, "--state")
     page = await link.collect(request, "tasks", limit)
-    out.listing(page, "tasks", ("task_id", "state", "agent_type", "attempt", "context_id", "updated_at"))
+    columns = ("task_id", "state", "agent_type", "attempt", "context_id", "updated_at", "error")
+    out.listing(page, "tasks", columns)
 
 
 @remote(commands)
@@ -199,6 +222,12 @@ async def watch(
         if out.as_json or place.HasField("event"):
             out.line(place, *summary(place.event))
     return True
+
+
+async def _wait(link: Link, out: Printer, task_id: str) -> bool:
+    task = await settled(link, out, task_id, pb.GetTaskRequest(task_id=task_id))
+    out.record(task, _OUTCOME_FIELDS)
+    return await conclude(link, out, task_id, task.state, "tasks")
 
 
 def _is_input(argument: str) -> bool:

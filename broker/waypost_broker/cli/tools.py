@@ -4,10 +4,11 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from waypost.v1 import tasks_pb2, tools_pb2
 from waypost.v1 import tool_calls_pb2 as pb
+from waypost.v1 import tools_pb2
 from waypost_broker import protojson
 from waypost_broker.cli import holds
+from waypost_broker.cli.causes import UNDER_WAY
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.printing import Printer, print_document, print_json, print_note
 from waypost_broker.cli.remote import (
@@ -22,12 +23,11 @@ from waypost_broker.cli.remote import (
     remote,
     set_word,
 )
+from waypost_broker.cli.waiting import POLL_SECONDS
 from waypost_broker.cli.wording import describe_error
 
 commands = group("List and call tools, set their policies, and settle unknown outcomes.")
 
-_POLL_SECONDS = 60
-_UNDER_WAY = (tasks_pb2.TASK_STATE_SUBMITTED, tasks_pb2.TASK_STATE_WORKING)
 _Server = Annotated[str, Option(help="Only this server's.")]
 
 
@@ -84,8 +84,8 @@ async def call(
     request = pb.CallToolRequest(
         name=name, arguments=read_json(arguments), business_key=business_key, idempotency_key=idempotency_key
     )
-    made = await link.call(request, _POLL_SECONDS)
-    while made.state in _UNDER_WAY:
+    made = await link.call(request, POLL_SECONDS)
+    while made.state in UNDER_WAY:
         made = await link.call(pb.GetToolCallRequest(call_id=made.call_id, wait_seconds=5), 5)
     return _show(out, made)
 
@@ -140,7 +140,7 @@ async def read(
     link: Link, out: Printer, uri: str, server: Annotated[str, Option(help="If several have it.")] = ""
 ) -> None:
     """Read a resource."""
-    found = await link.call(tools_pb2.ReadResourceRequest(uri=uri, server=server), _POLL_SECONDS)
+    found = await link.call(tools_pb2.ReadResourceRequest(uri=uri, server=server), POLL_SECONDS)
     (print_json if out.as_json else print_document)(found.result)
 
 

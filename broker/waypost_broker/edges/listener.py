@@ -20,5 +20,7 @@ def listen(server: Server) -> Ports:
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
         )
     except (OSError, UnicodeError, TypeError) as error:
-        raise Unavailable(f"Cannot listen for HTTP on {host}:{port}: {error}") from None
+        raise Unavailable(
+            f"Cannot listen for HTTP on {host}:{port}: {error}. Choose another port with --port."
+        ) from None
     return Ports(f"[{host}]" if ":" in host else host, listener)

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from waypost.errors import SecretDetected, TooLarge, WaypostError
+from waypost.errors import SchemaViolation, SecretDetected, TooLarge, WaypostError
 from waypost.v1 import nodes_pb2 as pb
 from waypost.v1.approvals_pb2 import ApprovalPolicy
 from waypost.v1.errors_pb2 import Error
@@ -82,7 +82,10 @@ class Engine:
 
     def refused(self, start: Start, refusal: WaypostError) -> None:
         given = b"" if isinstance(refusal, SecretDetected) else start.data
-        self.fail(start.node, error_message(refusal), round=start.round, input=given)
+        error = error_message(refusal)
+        if isinstance(refusal, SchemaViolation) and (paths := self.scope.dead_ends(start.node)):
+            error.message += f" The mapping found nothing at {', '.join(paths[:5])}."
+        self.fail(start.node, error, round=start.round, input=given)
 
     def mark(self, node: Node, state: pb.NodeState.ValueType, **facts: Any) -> None:
         """How a node that is under way is getting on."""

@@ -1,10 +1,12 @@
 """What expressions see of a run, and the inputs that are made from it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from waypost.errors import SchemaViolation
 from waypost.v1.nodes_pb2 import NODE_STATE_COMPLETED, NODE_STATE_SKIPPED, NodeTrace
+from waypost_broker.expressions import syntax
+from waypost_broker.expressions.rules import Computed, Fields, Rule
 from waypost_broker.expressions.values import MISSING, decode, merged
 from waypost_broker.flows.plan import Edge, Node, Plan
 from waypost_broker.flows.trace import STATE_NAMES, Trace
@@ -58,6 +60,16 @@ class Scope:
                 value = merged(value, mapping.evaluate(look_up))
         return value
 
+    def dead_ends(self, node: Node) -> list[str]:
+        """The paths of its mapping that lead nowhere, and so silently leave their fields out."""
+        look_up = self.of(node)
+        return [
+            rule.expression.text
+            for rule in _computed(node.mapping.rule if node.mapping else None)
+            if isinstance(rule.expression.tree, syntax.Lookup)
+            and rule.expression.evaluate(look_up) is MISSING
+        ]
+
     def result(self) -> Any:
         if self._plan.result_mapping:
             return self._plan.result_mapping.evaluate(self.of(None))
@@ -105,6 +117,14 @@ class Scope:
         if entry.HasField("error"):
             return {**self._run, "node_id": source, "error": seen.get("error", {})}
         return seen.get("output", {})
+
+
+def _computed(rule: Rule | None) -> Iterator[Computed]:
+    if isinstance(rule, Computed):
+        yield rule
+    elif isinstance(rule, Fields):
+        for entry in rule.entries:
+            yield from _computed(entry.rule)
 
 
 def _joined(brought: dict[str, Any]) -> Any:

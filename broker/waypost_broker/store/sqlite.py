@@ -43,7 +43,7 @@ class Sqlite:
     shared = False
 
     def __init__(self, path: Path) -> None:
-        _check_library()
+        check_library()
         refuse_if_moved(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o600)
@@ -146,7 +146,7 @@ class Sqlite:
         self._claim.close()
 
 
-def _check_library() -> None:
+def check_library() -> None:
     if sqlite3.sqlite_version_info < _OLDEST_VERSION:
         raise Unavailable(
             f"This Python has SQLite {sqlite3.sqlite_version}, and Waypost needs"

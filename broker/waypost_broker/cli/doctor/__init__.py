@@ -1,0 +1,1 @@
+"""`waypost doctor`, which looks for what commonly goes wrong and changes nothing."""
