@@ -4,12 +4,15 @@ import asyncio
 import socket
 from types import SimpleNamespace
 
+import asyncpg
 import pytest
 
+from scripts.postgres import Postgres as Server
 from tests.store.changes import agent_change
+from tests.tasks.support import until
 from tests.trust.wire import sql
 from waypost.errors import Unavailable
-from waypost_broker.store.postgres import Postgres
+from waypost_broker.store.postgres import MIGRATION_LOCK, Postgres
 
 
 def administer(url, statement):
@@ -48,6 +51,31 @@ async def test_a_silent_host_is_passed_over_for_the_next(url, open_store):
         # Later connections began with the host that had answered.
         with pytest.raises(BlockingIOError):
             silent.accept()
+
+
+async def test_a_standby_is_refused_alone_and_passed_over_in_a_list(postgres, url):
+    with Server() as standby:
+        alone = url.replace(f":{postgres.port}/", f":{standby.port}/")
+        administer(standby.new_database(), f"CREATE DATABASE {url.rpartition('/')[2]}_both")
+        administer(url, "CREATE DATABASE {name}_both")
+        standby.crash()
+        standby.log_path.with_name("data").joinpath("standby.signal").touch()
+        standby.start()
+        with pytest.raises(Unavailable, match="it is a standby"):
+            await Postgres.open(f"{alone}_both")
+        database = await Postgres.open(f"{url}_both".replace("@", f"@127.0.0.1:{standby.port},"))
+        assert not (await database.fetch("SELECT pg_is_in_recovery()", ()))[0][0]
+        await database.close()
+
+
+async def test_a_statement_timeout_does_not_end_the_wait_for_a_migration(url):
+    other = await asyncpg.connect(url)
+    await other.execute("SELECT pg_advisory_lock($1)", MIGRATION_LOCK)
+    opening = asyncio.create_task(Postgres.open(f"{url}?statement_timeout=400"))
+    waited = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'advisory' AND now() - query_start > '0.5s'"
+    await until(lambda: opening.done() or other.fetchval(waited))
+    await other.close()
+    await (await opening).close()
 
 
 async def test_a_databases_own_isolation_does_not_break_nodes_that_start_together(postgres):
