@@ -19,12 +19,14 @@ from waypost.keys import PrivateKey, PublicKey
 _ECDSA = "ecdsa-p256-sha256"
 _OUR_LABEL = "waypost"
 # RFC 8941. Only strings and integers are read, and any other value is passed over.
+# No text may match in two ways: these run before the caller is known, and must not backtrack.
 _KEY = r"[a-z*][a-z0-9_.*-]*+"
 _TEXT = r'(?:[ !#-\[\]-~]++|\\["\\])*+'
 _MEMBER = re.compile(rf'({_KEY})((?:[^",]++|"{_TEXT}")*+)(?:,[ \t]*+|\Z)')
-_PARAMETER = re.compile(rf'; *+({_KEY})(?:=(?:"({_TEXT})"|([0-9]{{1,15}})(?=;|\Z)|[!#-:<-~]++))?')
+_PARAMETER = re.compile(rf'; *+({_KEY})(?:=(?:"({_TEXT})"|([!#-:<-~]++)))?')
 _INPUT = re.compile(rf'=(\( *+((?:"[^" ]++" *+)*+)\)((?:{_PARAMETER.pattern})*))')
 _BYTES = re.compile(r"=:([A-Za-z0-9+/]*+)={0,2}:(?:;|\Z)")
+_INTEGER_DIGITS = 15
 _DIGESTS = {"sha-256": hashlib.sha256, "sha-512": hashlib.sha512}
 
 
@@ -76,9 +78,9 @@ class HttpSignature:
         self._names = names.replace('"', "").split()
         self._texts: dict[str, str] = {}
         self._numbers: dict[str, int] = {}
-        for name, text, number in _PARAMETER.findall(parameters):
-            if number:
-                self._numbers[name] = int(number)
+        for name, text, bare in _PARAMETER.findall(parameters):
+            if bare.isdigit() and len(bare) <= _INTEGER_DIGITS:
+                self._numbers[name] = int(bare)
             else:
                 self._texts[name] = text
         try:

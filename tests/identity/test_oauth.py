@@ -229,3 +229,13 @@ async def test_the_command_line_makes_a_client_logs_in_and_narrows(hasty):
         assert (task["submitted_by"], task["scopes"]) == (agent, ["orders:read"])
         run = shell.json("runs", "start", flow, "--scope", "")
         assert (await team.admin.get_task(run["run_id"])).scopes == ()
+
+
+def test_a_public_url_stands_whatever_name_is_called():
+    public, well_known = "https://broker.test/wp", "/.well-known/oauth-protected-resource"
+    with running_broker(config={"server": {"public_url": public}}) as broker, Wire(broker) as wire:
+        challenge = wire.http.post("/mcp/erp", headers={"Host": "localhost"}).headers["WWW-Authenticate"]
+        assert f'"{public}{well_known}/mcp/erp"' in challenge
+        for prefix in ("", "/wp"):
+            found = wire.http.get(f"{well_known}{prefix}/mcp/erp", headers={"Host": "localhost"}).json()
+            assert (found["resource"], found["authorization_servers"]) == (f"{public}/mcp/erp", [public])

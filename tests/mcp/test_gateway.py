@@ -246,3 +246,9 @@ async def test_a_code_that_mcp_reserves_reaches_only_a_client_that_can_act_on_it
                 with pytest.raises(MCPError) as raised:
                     await current.get_prompt(f"{name}__knock", {"code": str(given)})
                 assert raised.value.code == shown
+
+
+async def test_an_empty_request_state_is_echoed_like_any_other(desk, shops):
+    name = await desk.server(shops[CURRENT])
+    await desk.post(await desk.all_of(name), "prompts/get", {"name": f"{name}__decorate", "requestState": ""})
+    assert shops[CURRENT].requests[-1][1]["params"]["requestState"] == ""

@@ -292,4 +292,6 @@ async def test_a_server_that_goes_away_for_good_fails_the_task(stage, binding):
     await remote.__aexit__()
     task = await stage.ended(task)
     assert (task.state, task.attempt, task.error.reason) == ("failed", 3, "AGENT_FAILED")
-    assert "connect" in task.error.message
+    assert (
+        "connect" if binding == "GRPC" else "could not be called: connection refused."
+    ) in task.error.message

@@ -220,3 +220,10 @@ def test_a_header_that_is_put_before_the_signed_one_is_refused():
     assert altered["x-task-id"] == "t2"
     with pytest.raises(InvalidSignature):
         verify_http([KEYS[0].public_key], "POST", URL, altered, b"")
+
+
+@pytest.mark.parametrize("piece", [";a=1", ";a", "; a=b", ';a="1"', ",a", " ", '"a" '])
+@pytest.mark.parametrize("start", ["a=(", "a=()"])
+def test_a_long_malformed_description_is_refused_without_backtracking(start, piece):
+    with pytest.raises(InvalidSignature):
+        verify_http([], "GET", URL, {"Signature-Input": f"{start}{piece * 10_000} x"}, b"")
