@@ -181,16 +181,27 @@ async def test_a_returned_file_that_is_missing_fails_the_attempt(broker, tmp_pat
     assert "missing.pdf" in task.error.message
 
 
-async def test_an_output_that_its_context_refuses_stores_no_artifact(broker):
+async def test_an_output_that_its_context_refuses_stores_no_artifact(stage):
+    worker, delivery = await stage.working(context_id=await stage.context({}), write_output="replace")
+    completion = tasks_pb2.Completion(output=b"[]", artifacts=[piece("note", "fine").artifact])
+    with pytest.raises(errors.SchemaViolation):
+        await worker.report(delivery, complete=completion)
+    task = await stage.admin.get_task(delivery.task_id)
+    assert (task.state, task.error.reason, task.artifacts) == ("failed", "SCHEMA_VIOLATION", ())
+
+
+async def test_a_producer_that_returns_only_artifacts_leaves_its_context_as_it_was(broker):
     async def write(task):
         return made("note", text="fine")
 
     name = unique("writer")
     async with serving(broker, name, write), broker.client() as client:
         await client.register_schema({"type": "object"}, type=name)
-        context = await client.create_context(name, {})
+        context = await client.create_context(name, {"n": 1})
         task = await client.run_task(name, context_id=context.context_id, write_output="replace")
-    assert (task.state, task.error.reason, task.artifacts) == ("failed", "SCHEMA_VIOLATION", ())
+        freed = await client.get_context(context.context_id)
+    assert (task.state, artifacts(task)) == ("completed", {"note": "fine"})
+    assert (freed.version, freed.data) == (1, {"n": 1})
 
 
 async def test_a_completion_is_held_to_the_limits_of_lists_and_of_its_task(tight):
