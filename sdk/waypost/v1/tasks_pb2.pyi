@@ -82,17 +82,17 @@ class _OutputModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_OutputMode
     OUTPUT_MODE_UNSPECIFIED: _OutputMode.ValueType  # 0
     """It does not."""
     OUTPUT_MODE_MERGE: _OutputMode.ValueType  # 1
-    """The output is a merge patch."""
+    """The output is a merge patch. One that is not an object fails the task."""
     OUTPUT_MODE_REPLACE: _OutputMode.ValueType  # 2
     """The output is the new document."""
 
 class OutputMode(_OutputMode, metaclass=_OutputModeEnumTypeWrapper):
-    """How a task's output changes its context."""
+    """How a task's output changes its context. An output of null changes nothing."""
 
 OUTPUT_MODE_UNSPECIFIED: OutputMode.ValueType  # 0
 """It does not."""
 OUTPUT_MODE_MERGE: OutputMode.ValueType  # 1
-"""The output is a merge patch."""
+"""The output is a merge patch. One that is not an object fails the task."""
 OUTPUT_MODE_REPLACE: OutputMode.ValueType  # 2
 """The output is the new document."""
 Global___OutputMode: _TypeAlias = OutputMode  # noqa: Y015

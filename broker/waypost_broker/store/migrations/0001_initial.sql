@@ -520,5 +520,5 @@ CREATE TABLE approvals (
 );
 CREATE INDEX approvals_by_state ON approvals (tenant, state, approval_id);
 CREATE INDEX approvals_by_task ON approvals (tenant, task_id);
-CREATE INDEX approvals_by_run ON approvals (tenant, run_id);
+CREATE INDEX approvals_by_run ON approvals (tenant, run_id, approval_id);
 CREATE INDEX approvals_by_context ON approvals (tenant, context_id) WHERE state = 'pending' AND context_id <> '';
