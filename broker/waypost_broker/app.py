@@ -223,7 +223,7 @@ async def _open_storage(config: Config, stack: contextlib.AsyncExitStack) -> _St
     data_dir = Path(config.storage.data_dir).expanduser()
     try:
         data_dir.mkdir(0o700, parents=True, exist_ok=True)
-        database, wakeups = await _open_database(config, data_dir)
+        database, wakeups = await _open_database(config)
         store = Store(database, config.limits, config.server.node_lease_seconds)
         stack.push_async_callback(store.close)
         witness = Witness(store, data_dir)
@@ -460,13 +460,13 @@ async def _stop_if_outdated(store: Store, stop: asyncio.Event) -> None:
         stop.set()
 
 
-async def _open_database(config: Config, data_dir: Path) -> tuple[Backend, Channel | None]:
+async def _open_database(config: Config) -> tuple[Backend, Channel | None]:
     if config.storage.database_url:
         from waypost_broker.store.postgres import Postgres
 
         postgres = await Postgres.open(config.storage.database_url, config.storage.transaction_pooling)
         return postgres, postgres.wakeups
-    return Sqlite(Path(config.storage.sqlite.path or data_dir / "waypost.db").expanduser()), None
+    return Sqlite(config.storage.sqlite_file), None
 
 
 def _open_redis(

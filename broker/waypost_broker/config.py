@@ -1,5 +1,6 @@
 """The broker's settings, with their defaults. Every limit that an operator can change is here."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
@@ -103,6 +104,10 @@ class Storage(_Section, frozen=True):
     transaction_pooling: bool = False
     """Whether that URL leads to a pooler in transaction mode, such as pgbouncer."""
     sqlite: Sqlite = Sqlite()
+
+    @property
+    def sqlite_file(self) -> Path:
+        return Path(self.sqlite.path or Path(self.data_dir, "waypost.db")).expanduser()
 
 
 class Redis(_Section, frozen=True):

@@ -10,7 +10,8 @@ from pathlib import Path
 from scripts.postgres import free_port
 from tests.cli.support import NO_SETTINGS
 
-PAGE = (Path(__file__).parents[2] / "docs/getting-started.md").read_text()
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs/getting-started.md").read_text()
 _PASSWORD = "a long enough password\n"
 _NEEDS_A_PERSON = 3
 
@@ -36,10 +37,10 @@ class Terminal:
             "WAYPOST_ADDRESS": f"127.0.0.1:{grpc_port}",
         }
 
-    def follow(self, heading, only=slice(None)):
+    def follow(self, heading):
         """Save the files and enter the commands of a section. Returns all that they printed."""
         printed = ""
-        for language, text in blocks(heading)[only]:
+        for language, text in blocks(heading):
             if language != "sh":
                 (self.folder / text.splitlines()[0].removeprefix("# ")).write_text(text)
                 continue

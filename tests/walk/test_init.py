@@ -61,6 +61,7 @@ def test_the_agents_name(tmp_path, monkeypatch):
             {"url": "file:///src", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
             ["waypost @ git+file:///src@abc"],
         ),
+        ({"url": "file:///src", "dir_info": {"editable": True}}, ["-e file:///src"]),
         (None, []),
     ],
 )

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.walk.servers import bank, risk_checker, serving
-from tests.walk.terminal import PAGE, Terminal, blocks
+from tests.walk.terminal import PAGE, ROOT, Terminal, blocks
 
 START = """waypost runs start refund '{"customer": "%s", "order_id": "%s"}' --wait"""
 
@@ -25,6 +25,11 @@ def test_from_an_empty_folder_to_a_run_that_ends_on_postgresql(terminal, postgre
     assert "Hello, Ada!" in first
     # `init` printed the very steps that the page gives.
     assert all(f"  {line}\n" in first for line in blocks("A first agent")[0][1].splitlines()[1:])
+    readme = (ROOT / "README.md").read_text()
+    assert blocks("A first agent")[0][1] in readme
+    (terminal.folder / "whole.py").write_text(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1])
+    terminal.stop("python agent.py")
+    terminal.enter("python whole.py &")
     assert '"letter": "Hello, Ada!"' in terminal.follow("An agent that calls another")
     assert "bank offers" in terminal.follow("Servers that you already have")
     flow = terminal.follow("A flow with an approval")
@@ -56,7 +61,7 @@ def break_the_greeter(terminal):
     (terminal.folder / "faulty.py").write_text(
         good.replace("    await task.progress", faults + "    1 / 0\n#")
     )
-    terminal.stop("python agent.py")
+    terminal.stop("python whole.py")
     terminal.enter("python faulty.py &")
 
     failed = terminal.enter(START % ("shape", "B-2"), status=1)

@@ -9,6 +9,7 @@ from waypost_broker.store.rows import ApprovalRow, Event
 
 NOT_APPROVED = ("APPROVAL_REJECTED", "APPROVAL_EXPIRED")
 """The reasons of a task that ended for want of an approver's yes."""
+DECIDING_ROLES = frozenset(("approver", "admin"))
 STATES = {
     name.removeprefix("APPROVAL_STATE_").lower(): pb.ApprovalState.ValueType(number)
     for name, number in pb.ApprovalState.items()

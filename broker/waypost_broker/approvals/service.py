@@ -64,7 +64,7 @@ class ApprovalService:
         if (verdict := _STATE_NAMES.get(request.decision, "")) not in ("approved", "rejected"):
             raise checks.invalid("decision", "must be approved or rejected")
         user = await self._store.get(UserRow, call.caller.tenant, name)
-        if user and (user.disabled or not {"approver", "admin"} & set(user.roles)):
+        if user and (user.disabled or entries.DECIDING_ROLES.isdisjoint(user.roles)):
             raise PermissionDenied(f"{approver} has an account here, and it may not approve.")
         entry = await self._find(call, request.approval_id)
         approval = await self._with_operators(entry)

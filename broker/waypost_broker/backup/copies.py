@@ -27,14 +27,12 @@ class Storage:
         self._artifacts = config.artifacts
         self._data_dir = Path(config.storage.data_dir).expanduser()
         self._files = {name: self._data_dir / name for name in (*SECRET_FILES, WITNESS_FILE)}
-        if config.secrets.master_key_file:
-            self._files[key_file.DEFAULT_NAME] = Path(config.secrets.master_key_file).expanduser()
+        self._files[key_file.DEFAULT_NAME] = key_file.place(config.secrets.master_key_file, self._data_dir)
         self._database: PostgresDatabase | SqliteFile
         if url := config.storage.database_url:
             self._database = PostgresDatabase(url)
         else:
-            path = Path(config.storage.sqlite.path or self._data_dir / "waypost.db")
-            self._database = SqliteFile(path.expanduser())
+            self._database = SqliteFile(config.storage.sqlite_file)
 
     async def back_up(self, folder: Folder, *, keys: bool, artifacts: bool) -> Manifest:
         folder.create()

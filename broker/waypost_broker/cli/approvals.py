@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 from typer import Option
 
-from waypost.errors import InvalidRequest, PermissionDenied
+from waypost.errors import PermissionDenied
 from waypost.v1 import approvals_pb2 as pb
 from waypost_broker import protojson
 from waypost_broker.cli.link import Link
@@ -31,8 +31,6 @@ async def list_approvals(
     limit: Limit = DEFAULT_LIMIT,
 ) -> None:
     """List approvals and notices, oldest first."""
-    if state and every_state:
-        raise InvalidRequest("--all does not go with --state.")
     request = pb.ListApprovalsRequest(all=every_state, run_id=run_id)
     set_word(request, "state", state, "--state")
     page = await link.collect(request, "approvals", limit)

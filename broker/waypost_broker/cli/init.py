@@ -89,4 +89,5 @@ def _requirement() -> str:
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     if subdirectory := origin.get("subdirectory"):
         url += f"#subdirectory={quote(subdirectory)}"
-    return f"# Waypost is on no package index. This is where yours came from.\nwaypost @ {url}"
+    line = f"-e {url}" if origin.get("dir_info", {}).get("editable") else f"waypost @ {url}"
+    return f"# Waypost is on no package index. This is where yours came from.\n{line}"

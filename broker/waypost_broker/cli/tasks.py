@@ -142,6 +142,8 @@ async def get(
     wait: Wait = False,
 ) -> bool:
     """Show a task with its messages and artifacts."""
+    if wait and wait_seconds:
+        raise InvalidRequest("--wait does not go with --wait-seconds.")
     if wait:
         return await _wait(link, out, task_id)
     request = pb.GetTaskRequest(task_id=task_id, wait_seconds=wait_seconds)

@@ -5,6 +5,7 @@ from waypost.errors import WaypostError
 from waypost.v1 import runs_pb2 as pb
 from waypost.v1.errors_pb2 import Error
 from waypost_broker import payloads
+from waypost_broker.approvals.entries import NOT_APPROVED
 from waypost_broker.expressions.language import ExpressionError
 from waypost_broker.refusals import error_message
 
@@ -31,7 +32,7 @@ def fault(error: ExpressionError | WaypostError, where: str) -> Error:
 
 def node_failed(node_id: str, error: Error) -> Error:
     """A person's verdict keeps its reason, so that a flow around this one can tell it from a fault."""
-    reason = error.reason if error.reason in ("APPROVAL_REJECTED", "APPROVAL_EXPIRED") else "NODE_FAILED"
+    reason = error.reason if error.reason in NOT_APPROVED else "NODE_FAILED"
     details = payloads.encode({"node_id": node_id, "reason": error.reason})
     return Error(reason=reason, message=f"The node {node_id} failed: {error.message}"[:4000], details=details)
 

@@ -16,6 +16,10 @@ ID_LENGTH = 16
 _KEY_BYTES = 32
 
 
+def place(configured: str, data_dir: Path) -> Path:
+    return Path(configured or data_dir / DEFAULT_NAME).expanduser()
+
+
 def key_id(key: bytes) -> str:
     return hmac.new(key, b"waypost master key id", "sha256").hexdigest()[:ID_LENGTH]
 

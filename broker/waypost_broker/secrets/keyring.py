@@ -42,7 +42,7 @@ class Keyring:
 
     def __init__(self, store: Store, configured_file: str, data_dir: Path) -> None:
         self._store = store
-        self._file = Path(configured_file or data_dir / key_file.DEFAULT_NAME).expanduser()
+        self._file = key_file.place(configured_file, data_dir)
         self._may_create = not configured_file
         # A key that leaves the file stays here, for the work under way that holds older copies of rows.
         self._ciphers: dict[str, AESGCM] = {}

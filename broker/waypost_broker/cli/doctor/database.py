@@ -11,9 +11,9 @@ from waypost_broker.config import Config
 from waypost_broker.store import backend, sqlite
 
 
-async def check_database(config: Config, data_dir: Path) -> Finding:
+async def check_database(config: Config) -> Finding:
     url = config.storage.database_url
-    path = Path(config.storage.sqlite.path or data_dir / "waypost.db").expanduser()
+    path = config.storage.sqlite_file
     try:
         name, stored = await _read_postgres(url) if url else _read_sqlite(path)
         pending = backend.migrations_after(stored)

@@ -39,7 +39,7 @@ async def examine(
     else:
         for finding in files.check_files(config, data_dir):
             yield finding
-        yield await database.check_database(config, data_dir)
+        yield await database.check_database(config)
     has_port = bool(flags["port"]) or config.server.port != Server().port
     async for finding in connection.check_broker(options, address, has_port, config, data_dir):
         yield finding

@@ -24,7 +24,7 @@ _NOTICE = timedelta(days=14)
 def check_files(config: Config, data_dir: Path) -> Iterator[Finding]:
     yield (folder := _check_folder(data_dir))
     if folder.verdict == "ok":
-        master_keys = Path(config.secrets.master_key_file or data_dir / key_file.DEFAULT_NAME).expanduser()
+        master_keys = key_file.place(config.secrets.master_key_file, data_dir)
         readers = {
             data_dir / "admin.token": read_admin_token,
             data_dir / "broker.key": load_key,

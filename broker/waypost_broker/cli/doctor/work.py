@@ -22,6 +22,7 @@ from waypost.v1 import (
     tools_pb2,
     users_pb2,
 )
+from waypost_broker.approvals.entries import DECIDING_ROLES
 from waypost_broker.cli.approvals import HOW_TO_ADD_AN_APPROVER
 from waypost_broker.cli.causes import describe_absence, how_to_grant
 from waypost_broker.cli.doctor.findings import Finding, ok, problem, skipped, warning
@@ -138,7 +139,7 @@ async def _approvals(link: Link, name: str) -> _Found:
     deciders = {
         f"user:{user.name}"
         for user in await _all(link, users_pb2.ListUsersRequest(), "users")
-        if not user.disabled and {"approver", "admin"} & set(user.roles)
+        if not user.disabled and DECIDING_ROLES.intersection(user.roles)
     }
     # The first administrator has a token and no account.
     deciders.add("user:admin")
