@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-import grpc
 from msgspec.structs import replace
 
 from waypost._version import __version__
@@ -29,7 +28,7 @@ from waypost_broker.api import METHODS, Method
 from waypost_broker.config import Config
 from waypost_broker.dispatch.crew import Crew
 from waypost_broker.edges.grpc.outbox import Outbox
-from waypost_broker.edges.grpc.wire import Context, abort, parse
+from waypost_broker.edges.grpc.wire import CLIENT_LEFT, Context, abort, parse
 from waypost_broker.gate.call import Arrival, Caller, Proof, arrive, new_trace_id
 from waypost_broker.gate.gate import Gate
 from waypost_broker.gate.tethers import Tethers, stopping
@@ -105,7 +104,7 @@ class Session:
         try:
             await work()
             self._end(None)
-        except (grpc.aio.InternalError, asyncio.InvalidStateError):
+        except CLIENT_LEFT:
             self._end(_Stalled("The connection was lost."))
         except Exception as error:
             self._end(error)

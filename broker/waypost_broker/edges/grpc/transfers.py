@@ -9,17 +9,13 @@ import grpc
 
 from waypost.errors import InvalidRequest, Unavailable
 from waypost_broker.api import Method
+from waypost_broker.edges.grpc.calls import admit
 from waypost_broker.edges.grpc.wire import CLIENT_LEFT, Context, abort, parse
-from waypost_broker.gate.call import Proof, arrive
+from waypost_broker.gate.call import arrive
 from waypost_broker.gate.gate import Gate
 
 
 def transfer_handler(gate: Gate, method: Method, idle_seconds: float) -> "grpc.RpcMethodHandler[Any, Any]":
-    async def admit(body: bytes, context: Context) -> tuple[Any, Proof]:
-        metadata: Any = context.invocation_metadata()
-        proof = await gate.authenticator.grpc(method.path, dict(metadata), body, context.auth_context)
-        return parse(method.request_type, body), proof
-
     async def read(context: Context) -> bytes:
         # A stream that is cancelled reads like one that was closed, so only a message can end an upload.
         if not isinstance(body := await context.read(), bytes):
@@ -35,14 +31,14 @@ def transfer_handler(gate: Gate, method: Method, idle_seconds: float) -> "grpc.R
             yield piece.content
 
     async def upload(_: Any, context: Context) -> Any:
-        arrival = arrive("grpc", context.invocation_metadata())
+        arrival = arrive("grpc")
         try:
             try:
                 async with asyncio.timeout(idle_seconds):
                     first = await read(context)
             except TimeoutError:
                 raise InvalidRequest(f"The upload sent nothing for {idle_seconds:g} seconds.") from None
-            request, proof = await admit(first, context)
+            request, proof = await admit(gate, method, first, context, arrival)
             return await gate.call(method, request, proof, arrival, rest(context))
         except CLIENT_LEFT:
             return None
@@ -50,9 +46,9 @@ def transfer_handler(gate: Gate, method: Method, idle_seconds: float) -> "grpc.R
             await abort(context, gate.refusal(error, method, arrival))
 
     async def download(body: bytes, context: Context) -> None:
-        arrival = arrive("grpc", context.invocation_metadata())
+        arrival = arrive("grpc")
         try:
-            request, proof = await admit(body, context)
+            request, proof = await admit(gate, method, body, context, arrival)
             async with aclosing(await gate.open_stream(method, request, proof, arrival)) as pieces:
                 async for piece in pieces:
                     async with asyncio.timeout(idle_seconds):
