@@ -12,6 +12,7 @@ from tests.store.changes import agent_change
 from tests.tasks.support import until
 from tests.trust.wire import sql
 from waypost.errors import Unavailable
+from waypost_broker.backup.postgres import PostgresDatabase
 from waypost_broker.store.postgres import MIGRATION_LOCK, Postgres
 
 
@@ -63,6 +64,8 @@ async def test_a_standby_is_refused_alone_and_passed_over_in_a_list(postgres, ur
         standby.start()
         with pytest.raises(Unavailable, match="it is a standby"):
             await Postgres.open(f"{alone}_both")
+        with pytest.raises(Unavailable, match="it is a standby"):
+            await PostgresDatabase(f"{alone}_both").require_empty()
         database = await Postgres.open(f"{url}_both".replace("@", f"@127.0.0.1:{standby.port},"))
         assert not (await database.fetch("SELECT pg_is_in_recovery()", ()))[0][0]
         await database.close()

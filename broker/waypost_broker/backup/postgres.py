@@ -39,7 +39,7 @@ class PostgresDatabase:
 
     @contextlib.asynccontextmanager
     async def snapshot(self) -> AsyncIterator[Snapshot]:
-        async with self._transaction(isolation="repeatable_read", readonly=True) as connection:
+        async with self._transaction(server=None, isolation="repeatable_read", readonly=True) as connection:
             if not await connection.fetchval(_IS_IN_USE):
                 raise NotFound("No broker has used this PostgreSQL database.")
             yield Snapshot(connection, await connection.fetchval(backend.STORED_VERSION))
@@ -73,9 +73,12 @@ class PostgresDatabase:
                 await connection.execute(f"ANALYZE {table}")
 
     @contextlib.asynccontextmanager
-    async def _transaction(self, **options: Any) -> AsyncIterator[Any]:
+    async def _transaction(self, server: str | None = "primary", **options: Any) -> AsyncIterator[Any]:
+        """With no kind of server, the URL decides, and a standby will do."""
         try:
-            connection = await Connector(self._url, statement_cache_size=0).connect()
+            connection = await Connector(
+                self._url, statement_cache_size=0, target_session_attrs=server
+            ).connect()
         except FAILURES as error:
             raise unusable(error) from None
         try:
