@@ -14,6 +14,11 @@ def task_id_in(printed):
     return re.search(r"task_id +(\w+)", printed)[1]
 
 
+def approver(cli):
+    cli("users", "add", "dana", "--role", "approver", "--no-password")
+    return cli("tokens", "create", "user", "dana").strip()
+
+
 def test_a_task_that_is_held_or_has_no_worker(shared_broker, tmp_path):
     cli = QuickShell(shared_broker)
     cli("agents", "enrol", "sleeper", key := tmp_path / "sleeper.key")
@@ -28,6 +33,8 @@ def test_a_task_that_is_held_or_has_no_worker(shared_broker, tmp_path):
     assert "waypost approvals approve|reject apr_" in cli("tasks", "explain", held)
     cli("tasks", "cancel", queued)
     assert "canceled" in cli("tasks", "get", queued, "--wait", status=1)
+    cli("approvals", "reject", re.search(r"apr_\w+", cli("approvals", "list"))[0], "--token", approver(cli))
+    assert "APPROVAL_REJECTED: user:dana rejected it." in cli("tasks", "list", "--state", "rejected")
 
 
 async def test_a_task_that_asks(shared_broker):

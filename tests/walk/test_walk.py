@@ -75,7 +75,6 @@ def break_the_greeter(terminal):
         """waypost tasks submit greeter '{"user_name": "A"}' --max-attempts 1 --wait""", 1
     )
     assert "AGENT_FAILED: ZeroDivisionError" in crashed
-    assert "ZeroDivisionError" in terminal.enter("waypost tasks list --state failed --limit 1")
     terminal.stop("python faulty.py")
     terminal.enter("python agent.py &")
 

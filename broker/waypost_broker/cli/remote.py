@@ -115,6 +115,9 @@ class Options:
         )
 
 
+_SHARED = tuple(inspect.signature(Options).parameters.values())
+
+
 def remote(
     commands: typer.Typer, name: str | None = None, *, anonymous: bool = False, **parsing: Any
 ) -> Callable[[Command], Command]:
@@ -143,7 +146,7 @@ def add_command(
 ) -> None:
     """The command takes Options in place of a Link."""
     own = list(inspect.signature(command).parameters.values())[2:]
-    shared = [each for each in inspect.signature(Options).parameters.values() if each.name not in left_out]
+    shared = [each for each in _SHARED if each.name not in left_out]
 
     def run(**arguments: Any) -> None:
         options = Options(**{parameter.name: arguments.pop(parameter.name) for parameter in shared})

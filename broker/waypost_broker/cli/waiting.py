@@ -69,4 +69,4 @@ async def _note_absences(link: Link, task_id: str) -> None:
             async for absence in absences(link, await link.call(pb.GetTaskRequest(task_id=task_id))):
                 if absence not in noted:
                     noted.add(absence)
-                    print_note(absence)
+                    print_note(f"{task_id} is held up. {absence}")

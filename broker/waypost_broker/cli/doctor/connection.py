@@ -85,7 +85,9 @@ async def _check_node(options: Options, config: Config, with_work: bool) -> Asyn
                 ended = time.time()
                 caller = await link.call(GetCallerRequest())
         except Unavailable as fault:
-            remedy = "If another program has the port, give `waypost serve` another --grpc-port."
+            remedy = (
+                "Give the --config of `serve` and, for TLS, --ca-file. Or else another program has the port."
+            )
             yield problem("grpc", fault.message, remedy)
             return
         except WaypostError as fault:
