@@ -261,11 +261,11 @@ def _read_yaml(text: str, builder: _Builder, hint: str) -> None:
             else:
                 has_content |= _feed_yaml_event(kind, event, builder)
     except MarkedYAMLError as error:
-        offset = error.problem_mark.index
+        offset = (error.problem_mark or error.context_mark).index
         if text.startswith("\t", offset):
             cause = "YAML does not take a tab here; indent and separate with spaces"
         else:
-            cause = f"invalid YAML: {_shortened(str(error.problem))}"
+            cause = f"invalid YAML: {_shortened(str(error.problem or error.context))}"
         raise builder.malformed(cause, offset, hint) from None
     except ReaderError as error:
         raise builder.malformed("it holds a control character; save it as UTF-8", error.position) from None

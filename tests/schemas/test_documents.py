@@ -74,6 +74,7 @@ def test_aliases_are_copies_and_merges_yield_to_own_keys():
         ('{"a": tru}', "invalid JSON", 1, 7),
         ('{"a": 1 // one\n}', "invalid JSON", 1, 9),
         ("a: *b\n", "no anchor", 1, 4),
+        ("a: >\n \n   b\n", "more indented", 3, 4),
         ("a: {<<: 1}\n", "takes a mapping", 1, 9),
         ("%YAML 1.1\n---\na: no\n", "YAML 1.2", 1, 1),
         ("%YAML 1.3\n---\na: no\n", "directive", 1, 1),

@@ -27,6 +27,13 @@ _SECURITY_SCHEMES = {
     },
 }
 _TRACE_HEADER = {"X-Trace-ID": {"description": "Finds the request in the log.", "schema": {"type": "string"}}}
+_RANGE_PARAMETERS = [
+    {"name": name, "in": "header", "description": description, "schema": {"type": "string"}}
+    for name, description in (
+        ("Range", "One range of bytes, as in `bytes=0-1023`."),
+        ("If-Range", "The range holds only if the content still has this `ETag`."),
+    )
+]
 
 
 @cache
@@ -65,7 +72,7 @@ class _Builder(Described):
     def _operation(self, binding: Binding, name: str) -> _Object:
         descriptor = binding.method.descriptor
         places = {"path": binding.path_fields, "header": binding.header_fields, "query": binding.query_fields}
-        operation = {
+        operation: _Object = {
             "operationId": name,
             "tags": [descriptor.containing_service.name],
             "description": self.comments[descriptor.full_name],
@@ -80,6 +87,9 @@ class _Builder(Described):
                 "default": {"$ref": "#/components/responses/Refusal"},
             },
         }
+        if binding.method.is_transfer and binding.method.streams:
+            operation["parameters"] += _RANGE_PARAMETERS
+            operation["responses"]["206"] = self._success(binding) | {"description": "The range of it."}
         if binding.method.is_public:
             operation["security"] = []
         if binding.body:
@@ -95,7 +105,9 @@ class _Builder(Described):
     def _request_body(self, binding: Binding) -> _Object:
         request = binding.method.descriptor.input_type
         if binding.body == WHOLE_MESSAGE:
-            return {"content": {JSON: {"schema": self.message(request)}}}
+            reference = self.message(request)
+            self.schemas[request.name]["additionalProperties"] = False
+            return {"content": {JSON: {"schema": reference}}}
         field = request.fields_by_name[binding.body]
         media_types = [JSON] if protojson.is_json(field) else [JSON, "application/yaml"]
         if binding.method.is_transfer:
@@ -120,9 +132,7 @@ class _Builder(Described):
         else:
             schema = self.message(response)
         if binding.method.streams:
-            description += (
-                f" Each event's `data` is one of these, and its `id` the `{binding.event_id_field}`."
-            )
+            schema = self._event(schema, binding.event_id_field)
         headers = {name: {"schema": self.field(field)} for name, field in binding.response_headers.items()}
         return {
             "description": description,
@@ -130,9 +140,25 @@ class _Builder(Described):
             "content": {EVENT_STREAM if binding.method.streams else JSON: {"schema": schema}},
         }
 
+    def _event(self, item: _Object, id_field: str) -> _Object:
+        """OpenAPI 3.1 has no word for a stream's items, so this is the shape that 3.2 gives `itemSchema`."""
+        data = {"contentMediaType": JSON, "contentSchema": {"anyOf": [item, self._refusal_body()]}}
+        return {
+            "type": "object",
+            "description": "One server-sent event.",
+            "properties": {
+                "id": {"type": "string", "description": f"The item's `{id_field}`, for Last-Event-ID."},
+                "event": {"enum": ["message", "error"], "description": "An error ends the stream."},
+                "data": {"type": "string", **data},
+            },
+        }
+
+    def _refusal_body(self) -> _Object:
+        error = self.message(errors_pb2.Error.DESCRIPTOR)
+        return {"type": "object", "required": ["error"], "properties": {"error": error}}
+
     def _refusal(self) -> _Object:
         reasons = (f"- {error.http_status} `{reason}`" for reason, error in CATALOGUE.items())
-        error = self.message(errors_pb2.Error.DESCRIPTOR)
         retry_after = {
             "description": "Seconds to wait, with 425, 429 and 503.",
             "schema": {"type": "integer"},
@@ -140,7 +166,5 @@ class _Builder(Described):
         return {
             "description": "\n".join(["The request was refused.\n", *reasons]),
             "headers": {"Retry-After": retry_after, **_TRACE_HEADER},
-            "content": {
-                JSON: {"schema": {"type": "object", "required": ["error"], "properties": {"error": error}}}
-            },
+            "content": {JSON: {"schema": self._refusal_body()}},
         }
