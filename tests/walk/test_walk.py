@@ -93,6 +93,7 @@ def break_the_flow(terminal):
     assert "Did you mean tool:bank__refund?" in terminal.enter("waypost grants add sloppy tool:bank__refnd")
     start = """waypost runs start sloppy '{"customer": "Ada", "order_id": "C-3"%s}' --wait"""
     assert "The mapping found nothing at $.input.order." in terminal.enter(start % "", status=1)
+    assert "To mend a mapping, publish and start anew." in terminal.enter("waypost runs explain RUN_ID")
     assert "lacks the grant" in terminal.enter(start % ', "order": "C-3"', status=1)
     assert "to do     waypost grants add sloppy tool:bank__refund\n" in terminal.enter(
         "waypost runs explain RUN_ID"

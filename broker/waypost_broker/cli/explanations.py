@@ -7,7 +7,7 @@ import time
 import msgspec
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from waypost.errors import NotFound, PermissionDenied
+from waypost.errors import NotFound, PermissionDenied, SchemaViolation
 from waypost.v1 import runs_pb2 as pb
 from waypost.v1 import tasks_pb2
 from waypost_broker import protojson
@@ -118,11 +118,14 @@ def _steps_for_run(run: pb.Run, task: tasks_pb2.Task) -> list[str]:
         return []
     if task.approval_id and not run.HasField("error"):
         return _deciding(task.approval_id)
-    # The broker continues no run that has a parent or an approval of its own.
-    if run.error.reason == "NODE_FAILED" and not (task.parent_task_id or task.approval_id):
+    # The broker continues no run that has a parent or an approval of its own, or is erased.
+    if run.error.reason == "NODE_FAILED" and not (task.parent_task_id or task.approval_id or run.erased):
         place = f"{run.run_id} {shlex.quote(msgspec.json.decode(run.error.details)['node_id'])}"
         grants = [step for node in run.node_trace for step in causes.granting(run.flow_id, node.error)]
-        return [*grants, f"waypost runs retry-node {place}", f"waypost runs skip-node {place} --output JSON"]
+        steps = [*grants, f"waypost runs retry-node {place}", f"waypost runs skip-node {place} --output JSON"]
+        if any(node.error.reason == SchemaViolation.reason and not node.task_id for node in run.node_trace):
+            steps.append(f"Both keep version {run.flow_version}. To mend a mapping, publish and start anew.")
+        return steps
     return [f"waypost runs get {run.run_id}"]
 
 

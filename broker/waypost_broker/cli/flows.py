@@ -93,7 +93,7 @@ async def get(
     elif flow.definition:
         (print_json if out.as_json else print_document)(flow.definition)
     else:
-        raise PermissionDenied("Only an administrator is given a flow's definition.")
+        raise PermissionDenied("A flow's definition needs the role author or auditor.")
 
 
 @remote(commands)

@@ -29,7 +29,6 @@ export type Context = Reply<"Context", "context_id">;
 export type ContextVersion = Reply<"ContextVersion">;
 export type ErrorInfo = Reply<"Error">;
 export type Flow = Reply<"Flow", "flow_id" | "published_at" | "published_by">;
-export type FlowEvent = Reply<"FlowEvent", "flow_id" | "cause" | "actor">;
 export type FlowProblem = Reply<"FlowProblem", "code" | "message">;
 export type Freeze = Reply<"FreezeState", "target">;
 export type LogCheck = Reply<"VerifyLogResponse">;
