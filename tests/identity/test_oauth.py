@@ -104,17 +104,16 @@ async def test_a_scope_that_a_token_lacks_is_a_challenge(team, wire):
 
 
 @one_store
-async def test_a_token_for_the_gateway_works_nowhere_else(team, wire):
+@pytest.mark.parametrize("path", ["/mcp", "/mcp/erp"])
+async def test_a_token_for_the_gateway_works_nowhere_else(team, wire, path):
     client, url = await new_client(team), team.broker.url
-    resource = wire.http.get("/.well-known/oauth-protected-resource/mcp").json()["resource"]
+    resource = wire.http.get(f"/.well-known/oauth-protected-resource{path}").json()["resource"]
     token = access_token(wire, client, resource=resource)
-    assert claims_of(team.broker, token, f"{url}/mcp")
+    assert claims_of(team.broker, token, url + path)
     task = await team.admin.submit_task(client.credential.principal, {})
     assert reads(team.broker, token, task) == everywhere("UNAUTHENTICATED")
-    assert (
-        wire.rest("GET", "/v1/caller", headers={"Host": "localhost/mcp?"}, credential=token).status_code
-        == 401
-    )
+    reply = wire.rest("GET", "/v1/caller", headers={"Host": f"localhost{path}?"}, credential=token)
+    assert reply.status_code == 401
 
 
 async def test_a_narrowed_token_cannot_be_turned_into_a_wider_credential(team, wire):

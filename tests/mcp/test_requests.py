@@ -1,6 +1,8 @@
 """What /mcp checks of each HTTP request."""
 
 import base64
+import json
+from hashlib import blake2b
 
 import httpx2
 import pytest
@@ -56,6 +58,45 @@ async def test_a_token_for_one_server_works_only_there(desk, shops):
             assert [(await desk.post(token, "tools/list", path=to)).status_code for to in paths] == statuses
         for wrong in ("/mcpx", "/mcp/a/b", "/mcp#a", "/mcp?a"):
             assert (await ask(wrong)).json().get("error") == "invalid_target"
+
+
+async def token_for_one_server(desk, agent, name):
+    made = await desk.admin.create_oauth_client(agent)
+    form = {"grant_type": "client_credentials", "resource": f"{desk.broker.url}/mcp/{name}"}
+    async with httpx2.AsyncClient(base_url=desk.broker.url, verify=False, trust_env=False) as http:
+        reply = await http.post("/oauth/token", data=form, auth=(made.client_id, made.client_secret))
+    return reply.json()["access_token"]
+
+
+async def test_a_token_for_one_server_lists_no_agents_whatever_its_cursor(desk, shops):
+    name, offered = await desk.server(shops[CURRENT]), await desk.agent(offer_as_tool=True)
+    agent, cursor = await desk.agent(grants=[f"tool:agent__{offered}"]), {"cursor": "agents/"}
+    assert offered in (await desk.post(await desk.token(agent), "tools/list", cursor)).text
+    token = await token_for_one_server(desk, agent, name)
+    reply = await desk.post(token, "tools/list", cursor, path=f"/mcp/{name}")
+    assert reply.status_code != 401 and offered not in reply.text
+
+
+async def test_a_token_for_one_server_cannot_continue_a_call_to_another(desk, shops):
+    own, other = await desk.server(shops[CURRENT]), await desk.server(shops[CURRENT])
+    agent = await desk.agent(grants=[f"tool:{own}__paint", f"tool:{other}__paint"])
+    async with desk.mcp(await desk.token(agent), elicitation_callback=eliciting(None)) as client:
+        asked = await client.session.call_tool(
+            f"{other}__paint", {"thing": "gate"}, allow_input_required=True
+        )
+    # The seal has no key, so a client can make one for any tool.
+    call_id, event, _ = asked.request_state.split(".")
+    sealed = json.dumps([call_id, event, f"{own}__paint", {}], separators=(",", ":")).encode()
+    params = {
+        "name": "paint",
+        "requestState": f"{call_id}.{event}.{blake2b(sealed, digest_size=12).hexdigest()}",
+        "inputResponses": {"colour": {"action": "accept", "content": {"colour": "blue"}}},
+    }
+    token = await token_for_one_server(desk, agent, own)
+    reply = (await desk.post(token, "tools/call", params, path=f"/mcp/{own}")).json()
+    assert shops[CURRENT].effects == []
+    assert reply["error"]["code"] == -32602 and "another tool" in reply["error"]["message"]
+    assert (await desk.admin.get_task(call_id)).state == "input-required"
 
 
 async def test_only_known_origins_are_served(desk):

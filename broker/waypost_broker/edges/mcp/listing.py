@@ -23,7 +23,7 @@ UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 async def list_tools(peer: Peer) -> Json:
     exchange, cursor = peer.exchange, peer.params.get("cursor") or ""
     tools: list[Json] = []
-    if not cursor.startswith(_AGENTS):
+    if exchange.server or not cursor.startswith(_AGENTS):
         request = pb.ListToolsRequest(
             server=exchange.server,
             parent_task_id=exchange.parent_task_id,

@@ -6,6 +6,7 @@ import contextlib
 import msgspec
 from mcp import MCPError
 from mcp.shared.inbound import validate_mcp_param_headers
+from mcp_types import INVALID_PARAMS
 from starlette.datastructures import Headers
 
 from waypost.errors import OutcomeUnknown, WaypostError
@@ -83,7 +84,11 @@ class ToolCalling:
             ) from None
 
     async def _read(self, call_id: str) -> None:
-        self._call = await self._exchange.call(pb.GetToolCallRequest(call_id=call_id))
+        call: pb.ToolCall = await self._exchange.call(pb.GetToolCallRequest(call_id=call_id))
+        # A client can make a requestState itself, and its token may be limited to this tool's server.
+        if call.name != self._name:
+            raise MCPError(INVALID_PARAMS, "The requestState is that of a call to another tool.")
+        self._call = call
 
     async def _follow(self, asked_at: int) -> Json:
         peer = self._peer
