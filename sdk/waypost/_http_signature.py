@@ -19,12 +19,13 @@ from waypost.keys import PrivateKey, PublicKey
 _ECDSA = "ecdsa-p256-sha256"
 _OUR_LABEL = "waypost"
 # RFC 8941. Only strings and integers are read, and any other value is passed over.
-# No text may match in two ways: these run before the caller is known, and must not backtrack.
+# No text may match in two ways: these run before the caller is known, and must take linear time.
+# No group is possessive, because Python 3.11.2 keeps the text that its last, failed round had read.
 _KEY = r"[a-z*][a-z0-9_.*-]*+"
-_TEXT = r'(?:[ !#-\[\]-~]++|\\["\\])*+'
-_MEMBER = re.compile(rf'({_KEY})((?:[^",]++|"{_TEXT}")*+)(?:,[ \t]*+|\Z)')
+_TEXT = r'(?:[ !#-\[\]-~]++|\\["\\])*'
+_MEMBER = re.compile(rf'({_KEY})((?:[^",]++|"{_TEXT}")*)(?:,[ \t]*+|\Z)')
 _PARAMETER = re.compile(rf'; *+({_KEY})(?:=(?:"({_TEXT})"|([!#-:<-~]++)))?')
-_INPUT = re.compile(rf'=(\( *+((?:"[^" ]++" *+)*+)\)((?:{_PARAMETER.pattern})*))')
+_INPUT = re.compile(rf'=(\( *+((?:"[^" ]++" *+)*)\)((?:{_PARAMETER.pattern})*))')
 _BYTES = re.compile(r"=:([A-Za-z0-9+/]*+)={0,2}:(?:;|\Z)")
 _INTEGER_DIGITS = 15
 _DIGESTS = {"sha-256": hashlib.sha256, "sha-512": hashlib.sha512}
@@ -40,6 +41,11 @@ def content_digest(body: bytes | BinaryIO) -> str:
             digest.update(piece)
         body.seek(start)
     return f"sha-256=:{base64.b64encode(digest.digest()).decode()}:"
+
+
+def claimed_digest(header: str, algorithm: str) -> bytes:
+    """What a Content-Digest gives for this algorithm. Empty if it gives none, or is malformed."""
+    return _bytes(_dictionary(header).get(algorithm, ""))
 
 
 def sign(
@@ -98,18 +104,18 @@ class HttpSignature:
         self, key: PublicKey, method: str, url: str, body: bytes | None, must_cover: Iterable[str]
     ) -> None:
         """With no `body`, it is the caller who holds the body to Content-Digest."""
-        names, signature = self._names, self._signature
+        names, covered, signature = self._names, set(self._names), self._signature
         for name in ("@method", "@target-uri", *must_cover, *(["content-digest"] if body != b"" else [])):
-            if name not in names:
+            if name not in covered:
                 raise InvalidSignature(f"The signature must cover {name}.")
-        if len(set(names)) != len(names):
+        if len(covered) != len(names):
             raise InvalidSignature("The signature covers a component twice.")
         if self._texts.get("alg", key.algorithm) != key.algorithm:
             raise InvalidSignature(f"The signature's alg must be {key.algorithm} for this key.")
         if "expires" in self._numbers and self._numbers["expires"] < time.time():
             raise InvalidSignature("The signature has expired.")
         base = _signature_base(method, url, self._headers, names, self._parameters)
-        if "content-digest" in names and body is not None:
+        if "content-digest" in covered and body is not None:
             _check_digest(self._headers["content-digest"], body)
         if key.algorithm == _ECDSA:
             if len(signature) != 64:
@@ -141,9 +147,10 @@ def _bytes(member: str) -> bytes:
 
 
 def _check_digest(header: str, body: bytes) -> None:
-    claims = _dictionary(header)
-    if not any(name in claims and _bytes(claims[name]) == of(body).digest() for name, of in _DIGESTS.items()):
-        raise InvalidSignature("Content-Digest is not the body's sha-256 or sha-512.")
+    for algorithm, hashed in _DIGESTS.items():
+        if (claimed := claimed_digest(header, algorithm)) and claimed == hashed(body).digest():
+            return
+    raise InvalidSignature("Content-Digest is not the body's sha-256 or sha-512.")
 
 
 def _signature_base(

@@ -122,6 +122,24 @@ async def test_the_sdk_takes_and_gives_every_kind_of_source(depot, tmp_path):
 
 
 @one_store
+@pytest.mark.parametrize(
+    ("header", "outcome"),
+    [
+        ("sha-512=:AAAA:, {right};by=proxy", "stored"),
+        ("{unpadded}", "stored"),
+        ("{right}, {wrong}", "DIGEST_MISMATCH"),
+        ('note="a, {right}, b"', "INVALID_REQUEST"),
+        ("sha-256=:AAAA:", "INVALID_REQUEST"),
+    ],
+)
+async def test_an_upload_reads_content_digest_as_a_signature_does(depot, header, outcome):
+    right, wrong = content_digest(b"scan"), content_digest(b"other")
+    digest = header.format(right=right, wrong=wrong, unpadded=f"{right[:-2]}:")
+    reply = await depot.http().post("/v1/artifacts", content=b"scan", headers={"Content-Digest": digest})
+    assert ("stored" if reply.is_success else reason(reply)) == outcome
+
+
+@one_store
 async def test_a_signature_covers_the_content_over_rest(depot):
     key, http, content = await signer(depot), depot.http(token="", version=""), noise(MIB)
     url = f"{depot.broker.url}/v1/artifacts?filename=a"

@@ -227,3 +227,10 @@ def test_a_header_that_is_put_before_the_signed_one_is_refused():
 def test_a_long_malformed_description_is_refused_without_backtracking(start, piece):
     with pytest.raises(InvalidSignature):
         verify_http([], "GET", URL, {"Signature-Input": f"{start}{piece * 10_000} x"}, b"")
+
+
+def test_a_member_whose_quote_is_not_closed_spoils_the_whole_header():
+    headers = sign_http(KEYS[0], "GET", URL, {}, b"")
+    headers["Signature"] += ', b="x'
+    with pytest.raises(InvalidSignature, match="The Signature header must hold"):
+        verify_http([KEYS[0].public_key], "GET", URL, headers, b"")

@@ -1,6 +1,5 @@
 """The routes whose bodies are an artifact's content."""
 
-import base64
 import re
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
+from waypost._http_signature import claimed_digest
 from waypost.errors import InvalidRequest
 from waypost.v1 import artifacts_pb2 as pb
 from waypost_broker.api import METHODS
@@ -21,7 +21,7 @@ from waypost_broker.gate.call import Arrival, HttpRequest, Proof
 from waypost_broker.gate.gate import Gate
 
 _DESCRIBE = METHODS["/waypost.v1.ArtifactService/GetArtifact"]
-_SHA256 = re.compile(r"(?:^|,)\s*sha-256=:([A-Za-z0-9+/]{43}=):\s*(?:,|$)")
+_SHA256_BYTES = 32
 _TICKET = re.compile(rb"(?:^|&)ticket=([^&]*)")
 _CURL_DEFAULT = "application/x-www-form-urlencoded"
 
@@ -49,9 +49,9 @@ class TransferRoutes:
         elif message.media_type.lower().startswith("multipart/form-data"):
             raise InvalidRequest("The body must be the content itself. With curl, use --data-binary, not -F.")
         if "content-digest" in headers:
-            if not (digest := _SHA256.search(headers["content-digest"])):
+            if len(digest := claimed_digest(headers["content-digest"], "sha-256")) != _SHA256_BYTES:
                 raise InvalidRequest("An upload's Content-Digest must hold sha-256=:BASE64:.")
-            if message.sha256.lower() not in ("", sha256 := base64.b64decode(digest[1]).hex()):
+            if message.sha256.lower() not in ("", sha256 := digest.hex()):
                 raise InvalidRequest("sha256 disagrees with Content-Digest. Give it once.", field="sha256")
             message.sha256 = sha256
         return result_reply(
