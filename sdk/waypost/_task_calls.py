@@ -180,6 +180,7 @@ class TaskCalls(Calls):
         context_id: str = "",
         conversation_id: str = "",
         submitted_by: str = "",
+        parent_task_id: str = "",
         state: TaskState | None = None,
     ) -> AsyncGenerator[TaskInfo, None]:
         """Tasks without their content, newest first."""
@@ -188,6 +189,7 @@ class TaskCalls(Calls):
             context_id=context_id,
             conversation_id=conversation_id,
             submitted_by=submitted_by,
+            parent_task_id=parent_task_id,
             state=enum_number(pb.TaskState.DESCRIPTOR, state),
         )
         return self._list(_LIST, request, "tasks", TaskInfo)

@@ -398,3 +398,16 @@ async def test_a_wait_for_a_run_times_out_and_a_repeat_finds_the_same_run(team):
     run = await team.admin.run_flow(flow, {"n": 1}, **options)
     assert (run.result, run.token_budget, run.run_id in str(late.value)) == ({"n": 1}, 9, True)
     assert await team.admin.run_flow(flow, {"n": 1}, timeout=0, **options) == run
+
+
+async def test_tasks_are_listed_by_their_parent(team):
+    helper = await team.hire()
+
+    async def delegate(task):
+        return (await task.client.run_task(helper, {})).task_id
+
+    run = await team.run([node("only", await team.hire(delegate))])
+    await team.admin.run_task(helper, {})
+    [step] = await collect(team.admin.list_tasks(parent_task_id=run.run_id))
+    [child] = await collect(team.admin.list_tasks(parent_task_id=step.task_id))
+    assert (step.node_id, child.task_id) == ("only", run.result)

@@ -62,14 +62,12 @@ def how_to_grant(holder: str, grants: Iterable[str]) -> str:
 
 
 async def _children(link: Link, task: pb.Task, state: pb.TaskState.ValueType) -> list[pb.Task]:
-    """Those that the caller may see, among the newest that the task's agent or flow has submitted."""
+    """Those that the caller may see, the last to change first."""
     if ":" in task.agent_type:
         return []
-    request = pb.ListTasksRequest(
-        submitted_by=task.agent_type, state=state, updated_since=task.created_at, order=pb.TASK_ORDER_UPDATED
-    )
+    request = pb.ListTasksRequest(parent_task_id=task.task_id, state=state, order=pb.TASK_ORDER_UPDATED)
     try:
         page = await link.collect(request, "tasks", _TASKS_TO_LOOK_AT)
     except PermissionDenied:
         return []
-    return [child for child in page.tasks if child.parent_task_id == task.task_id]
+    return list(page.tasks)

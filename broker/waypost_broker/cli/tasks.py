@@ -167,11 +167,12 @@ async def list_tasks(
     out: Printer,
     agent_type: _OnlyAgent = "",
     context_id: _OnlyContext = "",
+    parent_task_id: Annotated[str, Option(help="Only the tasks that this task or run started.")] = "",
     state: Annotated[str, Option(help="Only the tasks in this state, such as input-required.")] = "",
     limit: Limit = DEFAULT_LIMIT,
 ) -> None:
     """List tasks, newest first."""
-    request = pb.ListTasksRequest(agent_type=agent_type, context_id=context_id)
+    request = pb.ListTasksRequest(agent_type=agent_type, context_id=context_id, parent_task_id=parent_task_id)
     set_word(request, "state", state, "--state")
     page = await link.collect(request, "tasks", limit)
     columns = ("task_id", "state", "agent_type", "attempt", "context_id", "updated_at", "error")

@@ -89,6 +89,7 @@ class TaskReads:
             "agent_type": request.agent_type or None,
             "context_id": request.context_id or None,
             "conversation_id": request.conversation_id or None,
+            "parent_id": request.parent_task_id or None,
             "owner": request.submitted_by or None,
             "state": views.state_named(request.state),
             "updated_since": clock.moment(request.updated_since) or None,

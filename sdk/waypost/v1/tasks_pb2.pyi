@@ -763,6 +763,7 @@ class ListTasksRequest(_message.Message):
     UPDATED_SINCE_FIELD_NUMBER: _builtins.int
     ORDER_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
+    PARENT_TASK_ID_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     agent_type: _builtins.str
@@ -779,6 +780,8 @@ class ListTasksRequest(_message.Message):
     """Which come first."""
     count: _builtins.bool
     """Also count the matching tasks, which takes as long as they are many."""
+    parent_task_id: _builtins.str
+    """Only those that this task or run started."""
     page_size: _builtins.int
     """The most items to return: 100 if unset, at most 1000. A page of large items may be shorter."""
     page_token: _builtins.str
@@ -798,12 +801,13 @@ class ListTasksRequest(_message.Message):
         updated_since: _timestamp_pb2.Timestamp | None = ...,
         order: Global___TaskOrder.ValueType = ...,
         count: _builtins.bool = ...,
+        parent_task_id: _builtins.str = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["updated_since", b"updated_since"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "context_id", b"context_id", "conversation_id", b"conversation_id", "count", b"count", "order", b"order", "page_size", b"page_size", "page_token", b"page_token", "state", b"state", "submitted_by", b"submitted_by", "updated_since", b"updated_since"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_type", b"agent_type", "context_id", b"context_id", "conversation_id", b"conversation_id", "count", b"count", "order", b"order", "page_size", b"page_size", "page_token", b"page_token", "parent_task_id", b"parent_task_id", "state", b"state", "submitted_by", b"submitted_by", "updated_since", b"updated_since"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

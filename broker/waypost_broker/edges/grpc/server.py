@@ -49,6 +49,9 @@ class GrpcServer:
                 ("grpc.max_metadata_size", 2**16),
                 ("grpc.absolute_max_metadata_size", 2**16),
                 ("grpc.max_concurrent_streams", config.limits.session_calls),
+                # grpcio would cancel part of a burst that is within that limit, from 1000 waiting calls on.
+                ("grpc.server.max_pending_requests", config.limits.session_calls),
+                ("grpc.server.max_pending_requests_hard_limit", config.limits.session_calls),
                 ("grpc.keepalive_time_ms", int(keepalive_seconds * 1000)),
                 ("grpc.http2.max_pings_without_data", 0),
                 ("grpc.keepalive_permit_without_calls", 1),
