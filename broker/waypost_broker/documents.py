@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from waypost.errors import MalformedInput, TooLarge
+from waypost_broker import slips
 
 _MAX_NUMBER_LENGTH = 1000
 _MAX_ECHO_LENGTH = 120
@@ -46,7 +47,7 @@ def parse_document(source: bytes, *, what: str, max_bytes: int = 262144, max_dep
         text = source.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         readable = error.object[: error.start].decode()
-        raise _malformed(what, "it is not UTF-8; save it as UTF-8", readable, len(readable)) from None
+        raise _malformed(what, slips.NOT_UTF8, readable, len(readable)) from None
     builder = _Builder(text, what, max_bytes, max_depth)
     try:
         json.loads(text, parse_int=str)
@@ -54,7 +55,8 @@ def parse_document(source: bytes, *, what: str, max_bytes: int = 262144, max_dep
         raise builder.too_deep() from None
     except json.JSONDecodeError as error:
         if _OPENS_AS_JSON.match(text):
-            raise builder.malformed(f"invalid JSON: {error.msg.removesuffix(' at')}", error.pos) from None
+            cause = slips.in_json(text[error.pos :]) or error.msg.removesuffix(" at")
+            raise builder.malformed(f"invalid JSON: {cause}", error.pos) from None
     else:
         _read_json(text, builder)
         return builder.root
@@ -150,6 +152,9 @@ class _Builder:
     def unquoted(self, text: str, offset: int, anchor: str | None = None) -> None:
         if text == "<<" and self._expects_key():
             self._place(_MERGE_KEY, offset, 0)
+        elif text[:1].isspace() and self._expects_key():
+            # To YAML it is no indentation, so the key would move to another mapping, under another name.
+            raise self.malformed(slips.ODD_SPACE, offset)
         else:
             self._scalar(self._resolve(text, offset), len(text), offset, anchor)
 
@@ -246,11 +251,11 @@ def _read_yaml(text: str, builder: _Builder, hint: str) -> None:
     from ruamel.yaml.error import MarkedYAMLError
     from ruamel.yaml.reader import ReaderError
 
-    documents = read_up_to = 0
+    documents = begun_at = read_up_to = 0
     has_content = False
     try:
         for event in YAML(typ="safe", pure=True).parse(text):
-            read_up_to = event.end_mark.index
+            begun_at, read_up_to = event.start_mark.index, event.end_mark.index
             kind = type(event).__name__
             if kind == "DocumentStartEvent":
                 documents += 1
@@ -265,10 +270,12 @@ def _read_yaml(text: str, builder: _Builder, hint: str) -> None:
         if text.startswith("\t", offset):
             cause = "YAML does not take a tab here; indent and separate with spaces"
         else:
-            cause = f"invalid YAML: {_shortened(str(error.problem or error.context))}"
+            # A line that is no `key: value` runs on into the next, where the parser first notices.
+            slip = slips.in_yaml(text[text.rfind("\n", 0, begun_at) + 1 : offset + 3])
+            cause = f"invalid YAML: {slip or _shortened(str(error.problem or error.context))}"
         raise builder.malformed(cause, offset, hint) from None
     except ReaderError as error:
-        raise builder.malformed("it holds a control character; save it as UTF-8", error.position) from None
+        raise builder.malformed(slips.CONTROL_CHARACTER, error.position) from None
     except (AssertionError, ValueError, OverflowError):
         # How the parser reports an unknown %YAML version and an escape beyond Unicode.
         raise builder.malformed("invalid YAML: a bad directive or escape", read_up_to) from None

@@ -9,7 +9,7 @@ import msgspec
 from waypost._paths import format_path
 from waypost._secrets import Finding, find_in_text, find_secrets
 from waypost.errors import MalformedInput, SecretDetected, TooLarge
-from waypost_broker import checks, metrics
+from waypost_broker import checks, metrics, slips
 from waypost_broker.config import Limits
 from waypost_broker.gate.call import Call
 from waypost_broker.logs import log
@@ -39,8 +39,7 @@ def parse(source: bytes, field: str, limits: Limits) -> tuple[bytes, Any]:
     except RecursionError:
         raise _too_deep(field, limits) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        cause = "it is not UTF-8" if isinstance(error, UnicodeDecodeError) else str(error)
-        cause = cause.removeprefix("JSON is malformed: ")
+        cause = slips.json_cause(raw, error)
         raise MalformedInput(f"`{field}` is not valid JSON: {cause}.", field=field) from None
     if raw.count(b"{") + raw.count(b"[") > limits.document_depth and _is_deeper(value, limits.document_depth):
         raise _too_deep(field, limits)

@@ -5,6 +5,7 @@ words, and carries user JSON inline, byte for byte.
 """
 
 import base64
+import codecs
 import difflib
 import re
 from collections.abc import Callable, Iterable
@@ -21,6 +22,7 @@ from msgspec import Meta, Raw
 
 from waypost.errors import InvalidRequest, MalformedInput, TooLarge, WaypostError
 from waypost.v1 import options_pb2
+from waypost_broker import slips
 
 _M = TypeVar("_M", bound=Message)
 
@@ -92,11 +94,9 @@ def read_fields(descriptor: Any, source: bytes) -> dict[str, Any]:
     """The fields that a JSON object sets, as arguments for the message's constructor."""
     try:
         return _read_object(descriptor, source.decode("utf-8-sig"), "")
-    except msgspec.DecodeError as error:
-        cause = str(error).removeprefix("JSON is malformed: ")
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        cause = slips.json_cause(source.removeprefix(codecs.BOM_UTF8), error)
         raise MalformedInput(f"The body is not valid JSON: {cause}.") from None
-    except UnicodeDecodeError:
-        raise MalformedInput("The body is not UTF-8.") from None
     except RecursionError:
         raise TooLarge("The body nests too deeply.", limit="document_depth") from None
 

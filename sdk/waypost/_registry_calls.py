@@ -1,7 +1,7 @@
 """The client's methods for agents, their credentials and the broker itself."""
 
 from collections.abc import AsyncGenerator, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from waypost import _json
 from waypost._calls import Calls, Rpc, emptied, names, scope_text
@@ -37,7 +37,7 @@ class RegistryCalls(Calls):
         public_key: PublicKey | str | None = None,
         description: str | None = None,
         endpoint: str | None = None,
-        card: dict[str, Any] | bytes | None = None,
+        card: _json.Source | None = None,
         card_url: str = "",
         endpoint_token: str | None = None,
         supported_schemas: Sequence[str] | None = None,
@@ -57,14 +57,14 @@ class RegistryCalls(Calls):
     ) -> AgentInfo:
         """Register an agent or change it. None keeps a setting, and an empty value clears it.
 
-        An A2A server needs only `card_url`, or `card` as a dict or a file's bytes.
+        An A2A server needs only `card_url`, or `card` as a dict, JSON text or a file's Path.
         """
         request = agents_pb2.RegisterAgentRequest(
             agent_type=agent_type,
             public_key=_pem(public_key) if public_key else "",
             description=description or "",
             endpoint=endpoint or "",
-            card=card if isinstance(card, bytes) else _json.encode_optional(card),
+            card=b"" if card is None else _json.source(card),
             card_url=card_url,
             endpoint_token=endpoint_token or "",
             supported_schemas=names(supported_schemas),

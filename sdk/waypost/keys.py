@@ -134,7 +134,9 @@ def load_public_key(pem: str | bytes) -> PublicKey:
     if any(b"PRIVATE KEY" in label for label in labels):
         raise InvalidKey("this is a private key: keep it secret, and give its public key")
     if not labels or labels[0] not in (b"PUBLIC KEY", b"RSA PUBLIC KEY", b"CERTIFICATE"):
-        raise InvalidKey("expected PEM text with -----BEGIN PUBLIC KEY----- or -----BEGIN CERTIFICATE-----")
+        raise InvalidKey(
+            "expected PEM text in UTF-8 with -----BEGIN PUBLIC KEY----- or -----BEGIN CERTIFICATE-----"
+        )
     try:
         if labels[0] != b"CERTIFICATE":
             return PublicKey(serialization.load_pem_public_key(data))

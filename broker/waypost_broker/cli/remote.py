@@ -197,7 +197,10 @@ def read_json(argument: str) -> bytes:
 
 
 def read_secret(argument: str) -> str:
-    secret = read_json(argument).decode("utf-8-sig", "replace").strip()
+    try:
+        secret = read_json(argument).decode("utf-8-sig").strip()
+    except UnicodeDecodeError:
+        raise InvalidRequest("The secret is not UTF-8. Save it as UTF-8.") from None
     if argument and not secret:
         raise InvalidRequest("The secret is blank.")
     return secret

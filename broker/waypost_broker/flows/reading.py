@@ -59,5 +59,7 @@ def _value(field: FieldDescriptor, given: Any, place: Place, problems: Problems)
         return scalar.read(scalar.decoder.decode(payloads.encode(given)))
     except (msgspec.DecodeError, KeyError, ValueError):
         is_unquoted = field.type == field.TYPE_STRING and not isinstance(given, str)
-        problems.unreadable(place, "must be text, in quotes" if is_unquoted else f"must be {scalar.expected}")
+        expected = "text, in quotes" if is_unquoted else scalar.expected
+        is_text = isinstance(given, str) and scalar.schema.get("type") != "string"
+        problems.unreadable(place, f"must be {expected}, not text" if is_text else f"must be {expected}")
         return None

@@ -124,7 +124,11 @@ class _Compiler:
                     return
                 for violation in explain(graph, [node], value, path):
                     part = "" if violation.field == field_name(path) else f" at {violation.field}"
-                    self._report(where, f"{role}{part} {violation.message}")
+                    is_bare = node.written.get("type") == "string" and not isinstance(
+                        value, str | list | dict
+                    )
+                    advice = "; put it in quotes" if is_bare else ""
+                    self._report(where, f"{role}{part} {violation.message}{advice}")
             for name, child in node.properties.items():
                 pending.append((child, (*path, name), _child(where, field_name([name]))))
             if node.items:

@@ -63,7 +63,9 @@ def _key(line: str, number: int, file: Path) -> bytes:
     with contextlib.suppress(ValueError):
         if len(key := base64.b64decode(written, validate=True)) == _KEY_BYTES:
             return key
-    raise InvalidKey(f"Line {number} of {file} is not a master key, which is {_KEY_BYTES} bytes in base64.")
+    raise InvalidKey(
+        f"Line {number} of {file} is not a master key, which is {_KEY_BYTES} bytes in base64, saved as UTF-8."
+    )
 
 
 def _line(key: bytes) -> str:
