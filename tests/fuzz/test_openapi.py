@@ -51,6 +51,7 @@ SPOILS_OTHERS = (
     "Delete",
     "Freeze",
 )
+GOOD_FIELDS = {"CallTool": {"arguments": b'{"order_id": "1"}'}}
 BRIEFLY = 0.01
 
 
@@ -154,7 +155,8 @@ class Trial:
 
     def good_request(self, binding):
         name = binding.method.name
-        request = self.world.request(name, RPCS[name].fields if name in RPCS else {})
+        given = RPCS[name].fields if name in RPCS else {}
+        request = self.world.request(name, given | GOOD_FIELDS.get(name, {}))
         plain = json.loads(protojson.encode(request))
         fields = {field.name: plain[field.name] for field, _ in request.ListFields()}
         parts = {"path_parameters": {name: fields.pop(name) for name in binding.path_fields}}

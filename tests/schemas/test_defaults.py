@@ -1,5 +1,10 @@
-import msgspec
+from unittest import mock
 
+import msgspec
+import pytest
+
+from waypost.errors import TooLarge
+from waypost_broker.schemas import defaults
 from waypost_broker.schemas.defaults import fill_defaults
 
 LINE = {"type": "object", "properties": {"count": {"default": 1}}}
@@ -42,3 +47,14 @@ def test_leaves_pass_through_unread():
 
 def test_a_recursive_default_is_filled_once():
     assert fill_defaults({"properties": {"next": {"$ref": "#", "default": {}}}}, {}) == {"next": {}}
+
+
+def test_a_schema_is_read_once_for_all_items():
+    with mock.patch.object(defaults, "declared_defaults", wraps=defaults.declared_defaults) as read:
+        assert fill_defaults({"items": LINE}, [{}] * 100) == [{"count": 1}] * 100
+    assert read.call_count == 1
+
+
+def test_defaults_cannot_multiply_without_bound():
+    with pytest.raises(TooLarge, match="defaults would add over"):
+        fill_defaults({"items": {"properties": {"note": {"default": "x" * 2000}}}}, [{}] * 1000)
