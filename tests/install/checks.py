@@ -23,7 +23,7 @@ for package in waypost, waypost_broker:
             importlib.import_module(module.name)
             print(module.name)
 """
-_NOWHERE = "127.0.0.1:1"
+_NOWHERE = "127.0.0.1:0"
 NEEDS_EXTRA = {
     "embeddings": {"discovery": {"embedding_model": "."}},
     "kafka": {"kafka": {"bootstrap_servers": [_NOWHERE], "task_topic": "tasks"}},

@@ -19,7 +19,7 @@ SDK_WHEEL = ROOT / f"dist/waypost_sdk-{__version__}-py3-none-any.whl"
 SDK_SDIST = ROOT / f"dist/waypost_sdk-{__version__}.tar.gz"
 AWKWARD_NAME = "我的 项目 "
 
-_NOT_INHERITED = ("WAYPOST_", "PYTHON", "PYTEST_", "VIRTUAL_ENV", "LC_", "MAKE", "MFLAGS")
+_NOT_INHERITED = ("WAYPOST_", "PYTHON", "PYTEST_", "VIRTUAL_ENV", "LC_", "MAKE", "MFLAGS", "ARGS")
 
 
 class Place:
