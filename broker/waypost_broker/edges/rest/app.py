@@ -42,7 +42,7 @@ def create_app(
     # The first match wins, so /v1/tasks/events must come before /v1/tasks/{task_id}.
     for binding in sorted(BINDINGS, key=lambda binding: len(binding.path_fields)):
         paths.setdefault(binding.path, {})[binding.verb] = binding
-        if binding.method.is_transfer and binding.verb == "GET":
+        if binding.is_download:
             paths[binding.path]["HEAD"] = binding
     routes = [Route(path, _Resource(gate, config, transfers, verbs)) for path, verbs in paths.items()]
     return PrefixRouter([*routes, *others], _Resource(gate, config, transfers, {}))
@@ -116,10 +116,8 @@ class _Resource:
         self, binding: Binding, scope: Scope, headers: Mapping[str, str], body: bytes, arrival: Arrival
     ) -> Response:
         gate, method = self._gate, binding.method
-        meaningful = (*map(str.lower, binding.header_fields), "x-dev-user")
-        acted_on = tuple(name for name in meaningful if name in headers)
         url = intake.url_as_written(scope, headers)
-        request = HttpRequest(binding.verb, url, headers, body, acted_on)
+        request = HttpRequest(binding.verb, url, headers, body, binding.acted_on(headers))
         proof = ANYONE if method.is_public else await gate.authenticator.http(request)
         message = binding.read(scope["path_params"], scope["query_string"], headers, body)
         if not method.streams:

@@ -34,6 +34,12 @@ class Binding:
     """By header name, as are `response_headers`."""
     response_headers: dict[str, FieldDescriptor]
     event_id_field: str
+    is_download: bool
+    meaningful_headers: tuple[str, ...]
+    """Those that a signature must cover if they are sent, in lower case."""
+
+    def acted_on(self, headers: Mapping[str, str]) -> tuple[str, ...]:
+        return tuple(name for name in self.meaningful_headers if name in headers)
 
     def read(
         self, path_values: Mapping[str, str], query: bytes, headers: Mapping[str, str], body: bytes
@@ -102,6 +108,8 @@ def _bindings(method: Method) -> Iterator[Binding]:
     request, response = method.descriptor.input_type, method.descriptor.output_type
     event_ids = (field.name for field in response.fields if protojson.option(field, options_pb2.event_id))
     event_id_field = next(event_ids, "")
+    header_fields, is_download = _by_header(request), method.is_transfer and method.streams
+    ranges = ("range", "if-range") if is_download else ()
     for rule in (first, *first.additional_bindings):
         verb = rule.WhichOneof("pattern")
         path = getattr(rule, verb)
@@ -119,9 +127,11 @@ def _bindings(method: Method) -> Iterator[Binding]:
             response_body=rule.response_body,
             path_fields={name: request.fields_by_name[name] for name in in_path},
             query_fields={field.name: field for field in remaining if rule.body != WHOLE_MESSAGE},
-            header_fields=_by_header(request),
+            header_fields=header_fields,
             response_headers=_by_header(response),
             event_id_field=event_id_field,
+            is_download=is_download,
+            meaningful_headers=(*map(str.lower, header_fields), *ranges, "x-dev-user"),
         )
 
 

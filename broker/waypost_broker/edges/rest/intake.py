@@ -55,8 +55,12 @@ async def read_body(request: Request, headers: Mapping[str, str], maximum: int) 
     except TimeoutError:
         raise InvalidRequest(f"The body did not arrive within {BODY_SECONDS:g} seconds.") from None
     except ClientDisconnect:
-        raise InvalidRequest("The connection closed before the body was whole.") from None
+        raise cut_short() from None
     return bytes(body)
+
+
+def cut_short() -> InvalidRequest:
+    return InvalidRequest("The connection closed before the body was whole.")
 
 
 def _too_large(maximum: int) -> TooLarge:

@@ -87,7 +87,7 @@ class _Builder(Described):
                 "default": {"$ref": "#/components/responses/Refusal"},
             },
         }
-        if binding.method.is_transfer and binding.method.streams:
+        if binding.is_download:
             operation["parameters"] += _RANGE_PARAMETERS
             operation["responses"]["206"] = self._success(binding) | {"description": "The range of it."}
         if binding.method.is_public:
@@ -119,7 +119,7 @@ class _Builder(Described):
         }
 
     def _success(self, binding: Binding) -> _Object:
-        if binding.method.is_transfer and binding.method.streams:
+        if binding.is_download:
             return {
                 "description": "The content.",
                 "headers": _TRACE_HEADER,

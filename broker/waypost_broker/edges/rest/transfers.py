@@ -35,7 +35,7 @@ class TransferRoutes:
     async def serve(
         self, binding: Binding, request: Request, headers: Mapping[str, str], arrival: Arrival
     ) -> Response:
-        serve = self._download if binding.method.streams else self._upload
+        serve = self._download if binding.is_download else self._upload
         return await serve(binding, request, headers, arrival)
 
     async def _upload(
@@ -63,7 +63,7 @@ class TransferRoutes:
             async for piece in request.stream():
                 yield piece
         except ClientDisconnect:
-            raise InvalidRequest("The connection closed before the body was whole.") from None
+            raise intake.cut_short() from None
 
     async def _download(
         self, binding: Binding, request: Request, headers: Mapping[str, str], arrival: Arrival
@@ -95,7 +95,5 @@ class TransferRoutes:
     async def _authenticate(
         self, binding: Binding, request: Request, headers: Mapping[str, str], body: bytes | None
     ) -> Proof:
-        meaningful = (*map(str.lower, binding.header_fields), "range", "if-range", "x-dev-user")
-        acted_on = tuple(name for name in meaningful if name in headers)
-        url = intake.url_as_written(request.scope, headers)
+        url, acted_on = intake.url_as_written(request.scope, headers), binding.acted_on(headers)
         return await self._gate.authenticator.http(HttpRequest(request.method, url, headers, body, acted_on))
