@@ -10,11 +10,7 @@ _REASONS = {
         ("docs/deploy.md", "docker compose up"),
         ("docs/deploy.md", "kubectl"),
     ],
-    "They install packages, as tests/install does, or download a model": [
-        ("docs/discovery.md", "pip install"),
-        ("docs/install.md", "pip install"),
-        ("docs/kafka.md", "pip install"),
-    ],
+    "It installs packages, which tests/install does": [("docs/install.md", "pip install")],
     "They run the tests or a benchmark": [
         ("README.md", "make demo"),
         ("docs/capacity.md", "perf.capacity"),
@@ -25,7 +21,7 @@ _REASONS = {
         ("docs/performance.md", "perf.lists"),
         ("docs/performance.md", "perf.studio"),
     ],
-    "Debian has no grpcurl": [("docs/api.md", "grpcurl")],
+    "It needs grpcurl": [("docs/api.md", "grpcurl")],
     "They show output": [
         ("docs/audit.md", "Verified:"),
         ("docs/tracing.md", "StartRun"),

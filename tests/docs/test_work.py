@@ -118,6 +118,7 @@ async def test_discovery(reader):
     assert [candidate["agent_type"] for candidate in json.loads(listed)["candidates"]] == ["inspector"]
     tasks = await collect(admin.list_tasks())
     assert [(task.agent_type, task.skill) for task in tasks] == [("inspector", "quality_check")] * 2
+    assert reader.config("embedding_model").discovery.embedding_model.startswith("sentence-transformers/")
 
 
 @follows("docs/artifacts.md")
