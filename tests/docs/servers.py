@@ -1,7 +1,6 @@
 """What the examples take to be out there, on loopback."""
 
-import asyncio
-
+from mcp import MCPError
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 
@@ -22,11 +21,11 @@ class Erp:
 
         @server.tool()
         async def create_refund(order_id: str, context: Context, amount: float = 300) -> dict[str, str]:
-            """Pay an order's money back to the customer. The first call for a lost order gets no answer."""
+            """Pay an order's money back to the customer. The first call for a lost order breaks down."""
             is_first = order_id not in [order for order, _ in self.refunds]
             self.refunds.append((order_id, context.request_context.request.headers.get("authorization")))
             if order_id.startswith("lost") and is_first:
-                await asyncio.Event().wait()
+                raise MCPError(-32603, "The ledger did not answer.")
             return {"refund_id": f"RF-{order_id}-{amount:g}"}
 
         return server.streamable_http_app()
