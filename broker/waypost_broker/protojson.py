@@ -107,6 +107,9 @@ def read_text(field: FieldDescriptor, text: str, label: str) -> Any:
         return text.encode()
     scalar = scalar_of(field)
     assert scalar is not None
+    if field.type == field.TYPE_BOOL:
+        # Python's HTTP clients and PowerShell write True.
+        text = text.lower()
     source = msgspec.json.encode(text) if scalar.schema["type"] == "string" else text.encode()
     return _read_scalar(scalar, source, label)
 

@@ -31,7 +31,7 @@ from waypost import Webhook
 from waypost_broker import protojson
 from waypost_broker.edges.rest.bindings import BINDINGS, WHOLE_MESSAGE
 
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 3))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 2))
 SEED = int(os.environ.get("FUZZ_SEED", 1))
 CHECKS = [
     not_a_server_error,
@@ -40,18 +40,14 @@ CHECKS = [
     checks.response_headers_conformance,
     checks.response_schema_conformance,
 ]
-SPOILS_OTHERS = (
-    "SetToolPolicy",
-    "Cancel",
-    "Skip",
-    "Approve",
-    "Reject",
-    "Deliver",
-    "Revoke",
-    "Delete",
-    "Freeze",
-)
-GOOD_FIELDS = {"CallTool": {"arguments": b'{"order_id": "1"}'}}
+# These spoil what the others need, so they come last, in this order.
+LAST = ("SetToolPolicy", "Cancel", "Revoke", "Delete", "Freeze")
+BY_ANOTHER_PERSON = ("Approve", "Reject", "ResolveToolCall")
+GOOD_FIELDS = {
+    "CallTool": {"arguments": b'{"order_id": "1"}'},
+    "CreateTenant": {"name": "another"},
+    "DeliverDecision": {"input_hash": "{input_hash}"},
+}
 BRIEFLY = 0.01
 
 
@@ -103,7 +99,7 @@ class Trial:
     def run(self, binding):
         self.renew(binding.method)
         good = self.good_request(binding)
-        self.send(binding, good, "admin")
+        self.send(binding, good, usual_role(binding))
         self.renew(binding.method)
         good, changes = self.good_request(binding), list(extreme_changes(binding))
         for case in generated(self.document, binding.verb, binding.path):
@@ -111,16 +107,17 @@ class Trial:
             wild = aimed_at(self.holder.url, parts | {"headers": dict(case.headers)})
             if self.random.random() < 0.7:
                 wild["path_parameters"] = good["path_parameters"]
-            self.send(binding, wild, self.any_role(), case.media_type)
+            self.send(binding, wild, self.any_role(binding), case.media_type)
             # Most of a generated request is refused at its first field, so each is also tried alone.
             for part, members in wild.items():
                 if isinstance(members, dict):
                     changes += [{part: {name: value}} for name, value in members.items()]
-        for change in self.random.sample(changes, min(len(changes), EXAMPLES**2)):
-            self.send(binding, laid_over(good, aimed_at(self.holder.url, change)), self.any_role())
+        for change in self.random.sample(changes, min(len(changes), 2 * EXAMPLES**2)):
+            self.send(binding, laid_over(good, aimed_at(self.holder.url, change)), self.any_role(binding))
 
-    def any_role(self):
-        return "admin" if self.random.random() < 0.85 else self.random.choice(sorted(self.world.owner.tokens))
+    def any_role(self, binding):
+        roles = sorted(self.world.owner.tokens)
+        return usual_role(binding) if self.random.random() < 0.85 else self.random.choice(roles)
 
     def renew(self, method):
         """Earlier requests may have ended or changed what this one names."""
@@ -129,7 +126,10 @@ class Trial:
             ids["context_id"] = admin.create_context(ids["schema_id"], {}).context_id
         if "run_id" in fields or "approval_id" in fields:
             ids["run_id"] = admin.start_run(ids["flow_id"], {}).run_id
-            ids["approval_id"] = next(admin.list_approvals(run_id=ids["run_id"])).approval_id
+            [approval] = admin.list_approvals(run_id=ids["run_id"])
+            ids["approval_id"], ids["input_hash"] = approval.approval_id, approval.input_hash
+        if "artifact_id" in fields:
+            ids["artifact_id"] = admin.upload_artifact(b"content", readers=["*"]).artifact_id
         if "webhook_id" in fields:
             ids["task_id"] = admin.submit_task(ids["agent_type"], {}).task_id
             ids["webhook_id"] = admin.create_webhook(ids["task_id"], Webhook(self.holder.url)).webhook_id
@@ -178,6 +178,8 @@ class Trial:
         try:
             sent = case.as_transport_kwargs(self.world.broker.url)
             sent["headers"]["Authorization"] = f"Bearer {tokens[role]}"
+            if binding.method.name == "ReportTask":
+                sent["headers"].setdefault("Idempotency-Key", str(self.random.random()))
             with self.session.request(**sent, stream=True, timeout=PATIENCE, allow_redirects=False) as reply:
                 if reply.headers["Content-Type"].startswith("text/event-stream"):
                     reply._content = next(reply.iter_content(None), b"")
@@ -191,6 +193,14 @@ class Trial:
         else:
             if reply.ok:
                 self.served.add(binding.method.name)
+
+
+def turn(binding):
+    return next((rank for rank, verb in enumerate(LAST) if binding.method.name.startswith(verb)), -1)
+
+
+def usual_role(binding):
+    return "approver" if binding.method.name in BY_ANOTHER_PERSON else "admin"
 
 
 def extreme_changes(binding):
@@ -242,7 +252,7 @@ def test_generated_requests_get_the_replies_that_are_described(new_database, mon
             world = World(broker, upstream.url, holder, "default", "acme")
             world.ids |= {"webhook_url": holder.url, "tenant": "acme", "spare_schema": "new_schema"}
             trial = Trial(world, holder, admin, session)
-            for binding in sorted(BINDINGS, key=lambda each: each.method.name.startswith(SPOILS_OTHERS)):
+            for binding in sorted(BINDINGS, key=turn):
                 trial.run(binding)
     assert not trial.failures, "\n".join(trial.failures)
     assert len(trial.served) > 0.8 * len(RPCS), "too few requests got past the first checks"

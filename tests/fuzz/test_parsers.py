@@ -46,7 +46,7 @@ from waypost_broker.schemas.validation import Validator
 from waypost_broker.settings import config_of
 from waypost_broker.tasks import feed
 
-CASES = 50 * int(os.environ.get("FUZZ_EXAMPLES", 3))
+CASES = 75 * int(os.environ.get("FUZZ_EXAMPLES", 2))
 SEED = int(os.environ.get("FUZZ_SEED", 1))
 KEY = generate_key("ed25519")
 CALL = SimpleNamespace(caller=SimpleNamespace(name="user:admin"), trace_id="")

@@ -250,3 +250,8 @@ def test_the_manual_has_every_route_and_reason():
         assert re.search(rf"{binding.verb}.*{re.escape(binding.path)}`.*{binding.method.name}", manual)
     for reason, error in CATALOGUE.items():
         assert f"| {error.http_status} | {error.grpc_code.name} | `{reason}` |" in manual
+
+
+def test_a_flag_in_a_query_may_have_a_capital(http):
+    assert http.get("/v1/approvals?all=True").status_code == 200
+    assert "true or false" in http.get("/v1/approvals?all=yes").json()["error"]["message"]
