@@ -211,6 +211,7 @@ def test_local_references_of_every_draft(schema):
         ({"patternProperties": {r"(a)\1": {}}}, "backreference"),
         ({"pattern": "(a{1000}){1000}"}, "repeats too much"),
         ({"allOf": [{"pattern": rf"\p{{L}}{{{100 + n}}}"} for n in range(99)]}, "64 MiB"),
+        ({"enum": [number + 0.5 for number in range(257)]}, "over 256 values"),
         ({"$ref": "#"}, "cycle"),
         (chain(3, lambda link: {"anyOf": [STRING, {"not": link}]}, reference(0)), "cycle"),
         (chain(14, lambda link: {"allOf": [link, link]}, STRING), "fan out"),

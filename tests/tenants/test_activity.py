@@ -98,8 +98,8 @@ async def test_old_tasks_slices_and_limits(new_database, tmp_path, monkeypatch):
     task("clerk", 900, "submitted")
     task("tool:pay", 0.2, "submitted", awaiting=child)
 
-    config = Config(storage=Storage(database_url=new_database() or ""))
-    database, _ = await app._open_database(config, tmp_path)
+    config = Config(storage=Storage(database_url=new_database() or "", data_dir=str(tmp_path)))
+    database, _ = await app._open_database(config)
     store = Store(database, Limits(), 10)
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(store.close)

@@ -6,7 +6,7 @@ from typing import Any
 from waypost_broker.schemas import engine
 from waypost_broker.schemas.graph import SchemaGraph
 from waypost_broker.schemas.nodes import Node, exact
-from waypost_broker.schemas.safety import PatternChecker
+from waypost_broker.schemas.safety import PatternChecker, check_enums
 from waypost_broker.schemas.validation import ALLOW_SECRET, explain
 from waypost_broker.schemas.wording import MAX_REPORTED, Path, field_name, shown, suggestion
 
@@ -114,6 +114,7 @@ class _Compiler:
     def check_declared_values(self, schema: dict[str, Any]) -> None:
         """Report each default and enum value that breaks its own field."""
         graph = SchemaGraph(schema)
+        check_enums(graph.nodes)
         pending: list[tuple[Node, Path, str]] = [(graph.root, (), "")]
         for node, path, where in pending:
             declared = [("enum value", option) for option in node.written.get("enum", ())]

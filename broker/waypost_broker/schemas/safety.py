@@ -13,6 +13,7 @@ from waypost_broker.schemas.wording import field_name, invalid_schema, shown
 _MAX_IN_PLACE_DEPTH = 32
 _MAX_IN_PLACE_SUBSCHEMAS = 10_000
 _MAX_UNEVALUATED_NESTING = 6
+_MAX_SLOW_OPTIONS = 256
 _PATTERN_BUDGET_MEBIBYTES = 64
 _PATTERN_SIZE_STEPS = (2**15, 2**17, 2**19, 2**21, engine.MAX_PATTERN_BYTES)
 
@@ -26,6 +27,7 @@ def check_json_schema(json_schema: dict[str, Any]) -> None:
     nodes = SchemaGraph(json_schema).nodes
     _check_fan_out(nodes)
     _check_unevaluated_nesting(nodes)
+    check_enums(nodes)
     _check_patterns(nodes)
     engine.compile_schema(json_schema)
 
@@ -84,6 +86,19 @@ def _check_patterns(nodes: list[Node]) -> None:
                 problems.append((field_name((*node.location, keyword)), problem))
     if problems:
         raise invalid_schema(problems)
+
+
+def check_enums(nodes: list[Node]) -> None:
+    """The validator looks up text and small integers, but compares a value with each other option in turn."""
+    for node in nodes:
+        options = (node.options or {}).values()
+        is_text = all(option is None or isinstance(option, str) for option in options)
+        is_whole = all(option is None or (type(option) is int and abs(option) < 2**63) for option in options)
+        if len(options) > _MAX_SLOW_OPTIONS and not (is_text or is_whole):
+            message = (
+                f"an enum of over {_MAX_SLOW_OPTIONS} values must hold only text, or only 64-bit integers"
+            )
+            raise invalid_schema([(field_name((*node.location, "enum")), message)])
 
 
 def _check_fan_out(nodes: list[Node]) -> None:
