@@ -12,13 +12,13 @@ from prometheus_client.utils import floatToGoString
 
 class Tally(Collector):
     def __init__(self, name: str, about: str, labels: Sequence[str], registry: CollectorRegistry) -> None:
-        self._name, self._about, self._labels = name, about, labels
+        self._name, self._about, self._labelnames = name, about, labels
         self.counts: defaultdict[tuple[str, ...], int] = defaultdict(int)
         """By the values of its labels."""
         registry.register(self)
 
     def collect(self) -> Iterator[Metric]:
-        family = CounterMetricFamily(self._name, self._about, labels=self._labels)
+        family = CounterMetricFamily(self._name, self._about, labels=self._labelnames)
         for values, count in list(self.counts.items()):
             family.add_metric(values, count)
         yield family
@@ -30,7 +30,7 @@ class Spread(Collector):
     def __init__(
         self, name: str, about: str, label: str, buckets: Sequence[float], registry: CollectorRegistry
     ) -> None:
-        self._name, self._about, self._label = name, about, label
+        self._name, self._about, self._labelnames = name, about, [label]
         self._bounds = [*buckets, float("inf")]
         self._counts: defaultdict[str, list[int]] = defaultdict(lambda: [0] * len(self._bounds))
         self._sums: defaultdict[str, float] = defaultdict(float)
@@ -41,7 +41,7 @@ class Spread(Collector):
         self._sums[value] += amount
 
     def collect(self) -> Iterator[Metric]:
-        family = HistogramMetricFamily(self._name, self._about, labels=[self._label])
+        family = HistogramMetricFamily(self._name, self._about, labels=self._labelnames)
         bounds = [floatToGoString(bound) for bound in self._bounds]  # type: ignore[no-untyped-call]
         for value, counts in list(self._counts.items()):
             buckets = list(zip(bounds, itertools.accumulate(counts), strict=True))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 import typer.main
+from prometheus_client.metrics import MetricWrapperBase
 from ruamel.yaml import YAML
 
 from tests.access import rules
@@ -23,11 +24,21 @@ from waypost_broker.cli.groups import command_line
 from waypost_broker.config import Config
 from waypost_broker.edges.rest.bindings import BINDINGS
 from waypost_broker.expressions.functions import FUNCTIONS
+from waypost_broker.tallies import Spread, Tally
 
 ROOT = Path(__file__).parents[2]
 MODULES = ("waypost", "waypost.audit", "waypost.keys", "waypost.signing", "waypost.testing")
 MODULES += ("waypost_broker.embedded",)
-MADE_ONLY_BY_THE_SDK = ("Task", "BlockingTask")
+MADE_BY_USERS = {
+    *("Agent", "BlockingClient", "Broker", "Client", "EdgeBroker", "PrivateKey", "PublicKey", "WaypostError"),
+    *("ApprovalPolicy", "CredentialRule", "Quotas", "Skill", "Webhook"),
+    *("Artifact", "Message", "Part", "StoredPart", "AuthRequired", "InputRequired", "Reply"),
+}
+"""Users only read the other classes, so a release may give those a field that has no default."""
+SETTLED_NUMBERS = re.compile(
+    r"port|_calls_per_second|document_|(schema|flow|task|max)_bytes|task_events|idempot"
+)
+"""The other numbers among the settings' defaults may be tuned."""
 
 
 def facts():
@@ -54,7 +65,7 @@ def _python():
 def _class(label, cls):
     if dataclasses.is_dataclass(cls):
         yield from (f"{label}.{field.name}" for field in dataclasses.fields(cls))
-    if "__init__" in vars(cls) and cls.__name__ not in MADE_ONLY_BY_THE_SDK and not _is_result(cls):
+    if cls.__name__ in MADE_BY_USERS:
         yield from _signature(label, cls)
     for owner in cls.__mro__:
         if not owner.__module__.startswith("waypost"):
@@ -67,14 +78,6 @@ def _class(label, cls):
                 yield f"{label}.{name}"
                 if inspect.isfunction(member) and not name.startswith("_"):
                     yield from _signature(f"{label}.{name}", member)
-
-
-def _is_result(cls):
-    """Users read these and do not make them, so a release may add a field that has no default."""
-    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
-    return all(field.kw_only for field in fields) and any(
-        field.default is field.default_factory is dataclasses.MISSING for field in fields
-    )
 
 
 def _signature(label, function):
@@ -134,10 +137,12 @@ def _commands():
 
 
 def _command(label, command, connecting):
-    required = " ".join(one.opts[0] for one in command.params if one.required)
-    yield f"{label} needs ({required})"
     arguments = [one for one in command.params if one.param_type_name == "argument"]
-    yield from (f"{label} takes {one.name} at {position}" for position, one in enumerate(arguments, 1))
+    required = " ".join(
+        "ARGUMENT" if one in arguments else one.opts[0] for one in command.params if one.required
+    )
+    yield f"{label} needs ({required})"
+    yield from (f"{label} takes argument {position}" for position in range(1, len(arguments) + 1))
     flags = _flags(command)
     if flags >= connecting:
         flags = flags - connecting | {"connects"}
@@ -148,7 +153,9 @@ def _command(label, command, connecting):
 
 def _flags(command):
     return {
-        flag + ("" if one.is_flag else " VALUE..." if one.multiple else " VALUE")
+        flag
+        + ("" if one.is_flag else " VALUE..." if one.multiple else " VALUE")
+        + (f" = {one.default}" if one.default else "")
         for one in command.params
         if one.param_type_name == "option" and not one.hidden
         for flag in (*one.opts, *one.secondary_opts)
@@ -174,19 +181,18 @@ def _section(prefix, section):
         if isinstance(kind, msgspec.inspect.StructType):
             yield from _section(f"{label}.", kind.cls)
             continue
-        yield label if field.default is msgspec.NODEFAULT else f"{label} = {field.default!r}"
+        is_tuning = type(field.default) in (int, float) and not SETTLED_NUMBERS.search(field.name)
+        yield label if is_tuning or field.default is msgspec.NODEFAULT else f"{label} = {field.default!r}"
         kind = getattr(kind, "item_type", kind)
         yield from (f"{label} can be {word}" for word in getattr(kind, "values", ()))
 
 
 def _metrics():
     for collector in vars(metrics).values():
-        if hasattr(collector, "collect") and not inspect.isclass(collector):
-            yield from (
-                f"metric {family.name} is a {family.type}"
-                for family in collector.collect()
-                if family.name.startswith("waypost_")
-            )
+        if isinstance(collector, MetricWrapperBase | Tally | Spread):
+            [family] = collector.collect()
+            yield f"metric {family.name} is a {family.type}"
+            yield from (f"metric {family.name} has {label}" for label in collector._labelnames)
 
 
 def _functions():

@@ -149,7 +149,7 @@ def test_unnamed_schema_is_named_by_content():
     assert name != parse({"type": "number"}).type_name
 
 
-@pytest.mark.parametrize("name", ["compatibility", "_x", "x" * 129, "x\n", "a/b"])
+@pytest.mark.parametrize("name", ["compare", "_x", "x" * 129, "x\n", "a/b"])
 def test_bad_names(name):
     assert problems({"type": "string"}, type_name=name)[0][0] == "type"
 

@@ -2,18 +2,28 @@
 
 import os
 import re
+import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from scripts.postgres import free_port
 from tests.cli.support import NO_SETTINGS
+from tests.docs.addresses import strangers
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/getting-started.md").read_text()
 _PASSWORD = "a long enough password\n"
 _NEEDS_A_PERSON = 3
+_KEPT = []
+
+
+def kept_port():
+    """Nothing listens there, and the system gives it to no other test. A server that names it can have it."""
+    _KEPT.append(holder := socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
 
 
 def blocks(heading):
@@ -29,10 +39,10 @@ class Terminal:
         """What this reader has in place of the page's URLs and ids."""
         self.jobs = {}
         self.typed = set()
-        grpc_port = free_port()
+        grpc_port = kept_port()
         self.environment = NO_SETTINGS | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "WAYPOST_PORT": str(free_port()),
+            "WAYPOST_PORT": str(kept_port()),
             "WAYPOST_GRPC_PORT": str(grpc_port),
             "WAYPOST_ADDRESS": f"127.0.0.1:{grpc_port}",
         }
@@ -87,6 +97,8 @@ class Terminal:
     def _command(self, line):
         for written, real in self.stand_ins.items():
             line = line.replace(written, real)
+        ports = re.findall(r"127\.0\.0\.1:(\d+)", " ".join(self.stand_ins.values()))
+        assert strangers(line, ports, self.folder) == []
         return ["sh", "-c", line]
 
     def _place(self):

@@ -21,9 +21,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 import waypost
-from scripts.postgres import free_port
 from tests.cli.support import NO_SETTINGS, QuickShell
 from tests.walk.servers import bank, serving
+from tests.walk.terminal import kept_port
 from waypost.testing import Broker
 from waypost_broker.cli.doctor import connection
 
@@ -65,7 +65,7 @@ def doctor(healthy):
 @pytest.fixture
 def alone(tmp_path):
     """With an empty data directory, and no broker."""
-    return Doctor(tmp_path, free_port(), free_port())
+    return Doctor(tmp_path, kept_port(), kept_port())
 
 
 def test_a_healthy_broker_passes_every_check(doctor):
@@ -171,7 +171,7 @@ def test_postgresql(alone, postgres):
     url = postgres.new_database()
     assert alone.finds("database", "--database-url", url).startswith("ok: PostgreSQL 1")
     assert "does not exist" in alone.finds("database", "--database-url", url + "x")
-    found = alone.finds("database", "--database-url", f"postgresql://me:hunter2@127.0.0.1:{free_port()}/x")
+    found = alone.finds("database", "--database-url", f"postgresql://me:hunter2@127.0.0.1:{kept_port()}/x")
     assert found.startswith("problem: PostgreSQL cannot be used") and "hunter2" not in found
 
 
@@ -201,14 +201,14 @@ def test_no_broker_and_a_port_that_is_taken(alone):
 def test_the_wrong_ports(doctor, healthy):
     assert "serves HTTP" in doctor.finds("grpc", "--grpc-port", healthy.port)
     assert "is a URL" in doctor.finds("grpc", "--address", healthy.url)
-    assert "problem: No broker answers" in doctor.finds("http", "--port", free_port())
+    assert "problem: No broker answers" in doctor.finds("http", "--port", kept_port())
     for status, expected in ((404, "Another program"), (503, "is not ready")):
         with answering(status) as port:
             assert expected in doctor.finds("http", "--port", port)
 
 
 def test_one_node_of_several_is_down(doctor, healthy):
-    found = doctor.finds("grpc", "--address", f"{healthy.address},127.0.0.1:{free_port()}")
+    found = doctor.finds("grpc", "--address", f"{healthy.address},127.0.0.1:{kept_port()}")
     assert [line.partition(":")[0] for line in found.splitlines()] == ["ok", "problem"]
 
 
@@ -245,7 +245,7 @@ async def test_work_that_is_stuck():
             await admin.register_agent("absent")
             await admin.submit_task("absent", {})
             held = await admin.submit_task("absent", {}, approval=waypost.ApprovalPolicy())
-            await admin.register_agent("gone", endpoint=f"http://127.0.0.1:{free_port()}")
+            await admin.register_agent("gone", endpoint=f"http://127.0.0.1:{kept_port()}")
             await admin.register_agent("brief")
             await admin.add_key("brief", waypost.generate_key().public_key, ttl_seconds=3600)
             await admin.freeze("brief", reason="A leak.")

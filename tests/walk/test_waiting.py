@@ -23,7 +23,8 @@ def test_a_task_that_is_held_or_has_no_worker(shared_broker, tmp_path):
     cli = QuickShell(shared_broker)
     cli("agents", "enrol", "sleeper", key := tmp_path / "sleeper.key")
     first_key = key.read_bytes()
-    cli("agents", "enrol", "sleeper", key)
+    assert "other credentials" not in cli("agents", "enrol", "sleeper", key)
+    assert "other credentials are not ended" in cli("agents", "enrol", "sleeper", tmp_path / "second.key")
     assert key.read_bytes() == first_key
     assert cli.json("whoami", "--key-file", key)["principal"] == "sleeper"
 

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from waypost.errors import InvalidRequest
 from waypost.keys import generate_key, load_key
 from waypost.v1 import agents_pb2 as pb
+from waypost.v1.credentials_pb2 import ListCredentialsRequest
 from waypost_broker import checks
 from waypost_broker.cli.credentials import KEY_FORMS, public_pem
 from waypost_broker.cli.link import Link
@@ -108,8 +109,13 @@ async def enrol(
     file = file or Path(f"{checks.name(agent_type, 'agent_type')}.key")
     if not file.exists():
         generate_key().save(file)
-    request = pb.RegisterAgentRequest(agent_type=agent_type, public_key=load_key(file).public_key.pem)
-    out.line(await link.call(request), f"{agent_type} signs with {file}. Keep that file secret.")
+    key = load_key(file).public_key
+    agent = await link.call(pb.RegisterAgentRequest(agent_type=agent_type, public_key=key.pem))
+    held = await link.collect(ListCredentialsRequest(principal=agent_type), "credentials", DEFAULT_LIMIT)
+    said = f"{agent_type} signs with {file}. Keep that file secret."
+    if any(one.credential_id != key.key_id and not one.HasField("revoked_at") for one in held.credentials):
+        said += " Its other credentials are not ended: `waypost credentials list` and `revoke` do that."
+    out.line(agent, said)
 
 
 @remote(commands, "list")

@@ -21,7 +21,7 @@ _TASKS_TO_LOOK_AT = 200
 
 
 async def failures_under(link: Link, task: pb.Task) -> list[str]:
-    """At each level, the child that failed last. An agent often fails only because one that it called has."""
+    """At each level, the newest child that failed. An agent often fails because one that it called has."""
     lines: list[str] = []
     while len(lines) < _DEEPEST and (failed := await _children(link, task, pb.TASK_STATE_FAILED)):
         task = failed[0]
@@ -62,10 +62,10 @@ def how_to_grant(holder: str, grants: Iterable[str]) -> str:
 
 
 async def _children(link: Link, task: pb.Task, state: pb.TaskState.ValueType) -> list[pb.Task]:
-    """Those that the caller may see, the last to change first."""
+    """Those that the caller may see, the newest first."""
     if ":" in task.agent_type:
         return []
-    request = pb.ListTasksRequest(parent_task_id=task.task_id, state=state, order=pb.TASK_ORDER_UPDATED)
+    request = pb.ListTasksRequest(parent_task_id=task.task_id, state=state)
     try:
         page = await link.collect(request, "tasks", _TASKS_TO_LOOK_AT)
     except PermissionDenied:

@@ -6,6 +6,7 @@ from typer import Option
 
 from waypost.errors import AlreadyExists, InvalidRequest, NotFound
 from waypost.v1 import users_pb2 as pb
+from waypost_broker.checks import account_name
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.passwords import read_password
 from waypost_broker.cli.printing import Printer
@@ -108,4 +109,4 @@ async def _require_free(link: Link, name: str) -> None:
 
 
 async def _exists(link: Link, name: str) -> bool:
-    return name.strip().lower().removeprefix("user:") in [user.name async for user in link.list_users()]
+    return account_name(name) in [user.name async for user in link.list_users()]

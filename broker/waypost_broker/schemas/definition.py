@@ -15,7 +15,7 @@ from waypost_broker.schemas.safety import check_json_schema
 from waypost_broker.schemas.wording import MAX_REPORTED, field_name, invalid_schema, shown, suggestion
 
 _MAX_NAME_LENGTH = 128
-_RESERVED_NAMES = ("validate", "compatibility")
+_RESERVED_NAMES = ("validate", "compare")
 _NAME_RULE = "must be 1 to 128 of A-Z, a-z, 0-9, '_', '.' and '-', starting with a letter or digit"
 
 _HEADER_KEYS = ("type", "id", "description")

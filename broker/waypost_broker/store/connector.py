@@ -58,6 +58,8 @@ class Connector:
             else:
                 self._urls.sort(key=lambda other: other != url)
                 return connection
+        # That a host is a standby says least about why none will do.
+        failures.sort(key=lambda error: isinstance(error, asyncpg.TargetServerAttributeNotMatched))
         if isinstance(failures[0], FileNotFoundError) and self._files:
             raise FileNotFoundError(f"a file is missing among {', '.join(self._files)}")
         raise failures[0]

@@ -273,7 +273,7 @@ class Welcome(_message.Message):
     max_document_bytes: _builtins.int
     """The largest message, or chunk of a task's artifact, that the broker takes. Upload larger parts."""
     broker_version: _builtins.str
-    """The broker's release, such as "0.1.0"."""
+    """The broker's release, such as "1.0.0"."""
     @_builtins.property
     def sent_at(self) -> _timestamp_pb2.Timestamp:
         """The broker's clock, which the time in a request's signature is held against."""

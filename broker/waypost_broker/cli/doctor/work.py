@@ -144,7 +144,8 @@ async def _approvals(link: Link, name: str) -> _Found:
     # The first administrator has a token and no account.
     deciders.add("user:admin")
     for entry in await _all(link, approvals_pb2.ListApprovalsRequest(), "approvals"):
-        able = (deciders & set(entry.approvers or deciders)) - set(entry.requested_by)
+        named = {*map(str.lower, entry.approvers)} or deciders
+        able = (deciders & named) - {*map(str.lower, entry.requested_by)}
         if entry.kind == approvals_pb2.APPROVAL_KIND_ACTION and not able:
             yield warning(name, f"No user here may decide {entry.approval_id}.", HOW_TO_ADD_AN_APPROVER)
 

@@ -15,7 +15,7 @@ from grpc_reflection.v1alpha import reflection
 from waypost.errors import InvalidKey, Unavailable
 from waypost.v1 import session_pb2
 from waypost_broker.api import METHODS
-from waypost_broker.config import Config
+from waypost_broker.config import Config, Limits
 from waypost_broker.edges.grpc.calls import plain_handler
 from waypost_broker.edges.grpc.convoy import Convoy
 from waypost_broker.edges.grpc.session import Session
@@ -38,6 +38,8 @@ class GrpcServer:
         """`others` has the handlers of services that the protos do not declare, by service and method."""
         self._config = config.server
         keepalive_seconds = min(max(config.server.keepalive_seconds, 1), _LONGEST_KEEPALIVE_SECONDS)
+        # For all connections together, so a lower limit on each must not lower it.
+        waiting_calls = max(config.limits.session_calls, Limits().session_calls)
         logging.getLogger("grpc._cython.cygrpc").addFilter(_quotes_no_metadata)
         self._server = grpc.aio.server(
             interceptors=[Convoy()],
@@ -50,8 +52,8 @@ class GrpcServer:
                 ("grpc.absolute_max_metadata_size", 2**16),
                 ("grpc.max_concurrent_streams", config.limits.session_calls),
                 # grpcio would cancel part of a burst that is within that limit, from 1000 waiting calls on.
-                ("grpc.server.max_pending_requests", config.limits.session_calls),
-                ("grpc.server.max_pending_requests_hard_limit", config.limits.session_calls),
+                ("grpc.server.max_pending_requests", waiting_calls),
+                ("grpc.server.max_pending_requests_hard_limit", waiting_calls),
                 ("grpc.keepalive_time_ms", int(keepalive_seconds * 1000)),
                 ("grpc.http2.max_pings_without_data", 0),
                 ("grpc.keepalive_permit_without_calls", 1),

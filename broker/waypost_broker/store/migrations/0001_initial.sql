@@ -327,8 +327,7 @@ CREATE INDEX tasks_by_deadline ON tasks (deadline)
     WHERE state IN ('submitted', 'working', 'input-required', 'auth-required');
 CREATE INDEX tasks_by_caller ON tasks (tenant, agent_type, owner, updated_at);
 CREATE INDEX tasks_by_context ON tasks (tenant, context_id, task_id) WHERE context_id <> '';
--- A run knows the tasks of its nodes from its own events.
-CREATE INDEX tasks_by_parent ON tasks (tenant, parent_id, task_id) WHERE parent_id <> '' AND node_id = '';
+CREATE INDEX tasks_by_parent ON tasks (tenant, parent_id, task_id) WHERE parent_id <> '';
 CREATE INDEX tasks_to_recall ON tasks (task_id) WHERE offspring = 2;
 CREATE INDEX tasks_waiting ON tasks (tenant, awaiting, task_id)
     WHERE awaiting <> '' AND state IN ('submitted', 'input-required');
