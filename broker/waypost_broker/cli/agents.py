@@ -1,12 +1,13 @@
 """The commands for the registry of agents."""
 
+import contextlib
 import json
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from waypost.errors import InvalidRequest
+from waypost.errors import CredentialRevoked, InvalidRequest
 from waypost.keys import generate_key, load_key
 from waypost.v1 import agents_pb2 as pb
 from waypost.v1.credentials_pb2 import ListCredentialsRequest
@@ -111,10 +112,12 @@ async def enrol(
         generate_key().save(file)
     key = load_key(file).public_key
     agent = await link.call(pb.RegisterAgentRequest(agent_type=agent_type, public_key=key.pem))
-    held = await link.collect(ListCredentialsRequest(principal=agent_type), "credentials", DEFAULT_LIMIT)
     said = f"{agent_type} signs with {file}. Keep that file secret."
-    if any(one.credential_id != key.key_id and not one.HasField("revoked_at") for one in held.credentials):
-        said += " Its other credentials are not ended: `waypost credentials list` and `revoke` do that."
+    # An enrolment token is spent by now.
+    with contextlib.suppress(CredentialRevoked):
+        held = await link.collect(ListCredentialsRequest(principal=agent_type), "credentials", DEFAULT_LIMIT)
+        if {one.credential_id for one in held.credentials if not one.HasField("revoked_at")} - {key.key_id}:
+            said += " Its other credentials are not ended: `waypost credentials list` and `revoke` do that."
     out.line(agent, said)
 
 
