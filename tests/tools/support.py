@@ -99,3 +99,17 @@ class Desk(Team):
 
     def last_headers(self):
         return self.upstream.received("tools/call")[-1]
+
+
+async def unknown(desk):
+    """A call that has paid and then timed out."""
+    await desk.policy(timeout_seconds=0.5)
+    await desk.admin.call_tool(desk.tool("add"), {"a": 0, "b": 0})
+    desk.stall()
+    client = await desk.caller()
+    call = await client.call_tool(desk.refund, desk.arguments)
+    await until(lambda: desk.payments)
+    desk.answer()
+    await desk.policy()
+    assert (call.state, call.error.reason) == ("input-required", "OUTCOME_UNKNOWN")
+    return client, call

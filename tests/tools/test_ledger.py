@@ -7,22 +7,8 @@ import pytest
 from tests.conftest import running_broker
 from tests.mcp.support import Upstream
 from tests.tasks.support import collect, until
-from tests.tools.support import Desk, erp
+from tests.tools.support import Desk, erp, unknown
 from waypost import errors
-
-
-async def unknown(desk):
-    """A call that has paid and then timed out."""
-    await desk.policy(timeout_seconds=0.5)
-    await desk.admin.call_tool(desk.tool("add"), {"a": 0, "b": 0})
-    desk.stall()
-    client = await desk.caller()
-    call = await client.call_tool(desk.refund, desk.arguments)
-    await until(lambda: desk.payments)
-    desk.answer()
-    await desk.policy()
-    assert (call.state, call.error.reason) == ("input-required", "OUTCOME_UNKNOWN")
-    return client, call
 
 
 async def test_calls_with_one_key_from_many_callers_take_effect_once(desk):

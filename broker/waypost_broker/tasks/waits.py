@@ -26,11 +26,10 @@ async def entry_awaited(store: Store, task: TaskRow) -> str:
     return machine.approval_in(TaskEvent.FromString(events[0].payload or b"").message) if events else ""
 
 
-async def enlist(joint: Joint, task_id: str) -> TaskRow:
-    """The awaited task is written too, so that no change to it can slip past the waiter."""
-    awaited = (await joint.child(task_id)).task
+def enlist(joint: Joint, seen: TaskRow) -> None:
+    """The very row that the waiter saw is written too, so the commit fails if that task has moved on."""
+    awaited = (joint.steps.get(seen.task_id) or joint.add(seen)).task
     awaited.awaited = awaited.awaited or HAS_WAITERS
-    return awaited
 
 
 async def wait_for_child(joint: Joint, child_id: str) -> None:
@@ -39,7 +38,7 @@ async def wait_for_child(joint: Joint, child_id: str) -> None:
     if not child or child.parent_id != step.task.task_id:
         raise PermissionDenied("A task can wait only for one that was started on its behalf.")
     if entry_id := await entry_awaited(joint.store, child):
-        await enlist(joint, child_id)
+        enlist(joint, child)
         step.wait_for(child_id, entry_id)
     else:
         step.release(cause("RELEASED", f"{child_id} no longer waits for a person."))

@@ -11,6 +11,7 @@ from waypost_broker.approvals.holds import Basis, Holds
 from waypost_broker.gate import grants
 from waypost_broker.gate.call import Call, Caller
 from waypost_broker.gate.freezes import Freezes
+from waypost_broker.store.change import Conflict
 from waypost_broker.store.rows import EffectRow, TaskRow
 from waypost_broker.store.store import Store
 from waypost_broker.tasks import waits
@@ -85,7 +86,7 @@ class ToolIntake:
                 )
             task.awaiting, task.ready_at = first.task_id, _NEVER
             if first.state not in TERMINAL or (await _effect(joint, task)).state == effects.UNKNOWN:
-                first = await waits.enlist(joint, first.task_id)
+                waits.enlist(joint, first)
             await self._effects.follow(joint, step, first)
             return None
         if approval:
@@ -104,7 +105,13 @@ class ToolIntake:
         state = (await _effect(joint, task)).state
         if state == effects.FREE or (state == effects.DONE and task.business_key.startswith(MADE_UP)):
             return None
-        return step.task if step else await joint.store.get(TaskRow, task.tenant, known.task_id)
+        if step:
+            return step.task
+        first = await joint.store.get(TaskRow, task.tenant, known.task_id)
+        # The two rows change together, and a call that is newer than its effect would be misread.
+        if await joint.store.get(EffectRow, task.tenant, task.agent_type, task.business_key) != known:
+            raise Conflict(known)
+        return first
 
 
 async def _effect(joint: Joint, task: TaskRow) -> EffectRow:
