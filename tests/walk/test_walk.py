@@ -54,6 +54,16 @@ def test_from_an_empty_folder_to_a_run_that_ends_on_postgresql(terminal, postgre
     assert shown <= terminal.typed
 
 
+def test_the_first_steps_work_when_they_are_pasted_at_once(terminal):
+    printed = ""
+    for line in blocks("A first agent")[0][1].splitlines():
+        if line.endswith(" &"):
+            terminal.start(line.removesuffix(" &"))
+        else:
+            printed = terminal.enter(line)
+    assert "Hello, Ada!" in printed
+
+
 def break_the_greeter(terminal):
     """An output of the wrong shape and an exception, each two calls below the run."""
     good = (terminal.folder / "agent.py").read_text()

@@ -99,7 +99,8 @@ async def register(
     out.record(await link.call(request))
 
 
-@remote(commands)
+# It comes right after `waypost serve &` in the steps that people paste.
+@remote(commands, patience_seconds=10)
 async def enrol(
     link: Link,
     out: Printer,

@@ -67,7 +67,7 @@ def init(
     if not folder.samefile("."):
         # `cd` would take a leading hyphen for an option.
         steps.insert(0, shlex.join(["cd", f"./{folder}" if str(folder).startswith("-") else str(folder)]))
-    print_words(f"Made the agent {agent_type}. To run it, enter these one at a time:")
+    print_words(f"Made the agent {agent_type}. To run it:")
     for step in steps:
         print_words(f"  {step}")
 

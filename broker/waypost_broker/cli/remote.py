@@ -7,6 +7,7 @@ import functools
 import inspect
 import os
 import sys
+import time
 from collections.abc import Callable, Collection, Coroutine, Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +15,7 @@ from typing import Annotated, Any
 import typer
 from google.protobuf.message import Message
 
-from waypost.errors import InvalidRequest, WaypostError
+from waypost.errors import InvalidRequest, Unavailable, WaypostError
 from waypost_broker import protojson
 from waypost_broker.cli.link import Link
 from waypost_broker.cli.plain_link import PlainLink
@@ -31,6 +32,7 @@ NEEDS_A_PERSON = 3
 """The exit status when nothing has failed, but someone has to look."""
 
 _CREDENTIAL_OPTIONS = ("token", "key_file", "client_id", "client_secret", "dev_user", "data_dir")
+_RETRY_SECONDS = 0.1
 _DEFAULT_DATA_DIR = Path(Storage().data_dir)
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as REST gives it.")]
@@ -119,17 +121,30 @@ _SHARED = tuple(inspect.signature(Options).parameters.values())
 
 
 def remote(
-    commands: typer.Typer, name: str | None = None, *, anonymous: bool = False, **parsing: Any
+    commands: typer.Typer,
+    name: str | None = None,
+    *,
+    anonymous: bool = False,
+    patience_seconds: float = 0,
+    **parsing: Any,
 ) -> Callable[[Command], Command]:
-    """Adds a command to the group, and connects to the broker for it."""
+    """Adds a command to the group, and connects for it. A broker that is starting gets `patience_seconds`."""
 
     def add(command: Command) -> Command:
         @functools.wraps(command)
         async def connected(options: Options, out: Printer, /, **arguments: Any) -> bool | None:
-            async with options.link(anonymous=anonymous) as link:
-                link.show_parts(out.as_json)
-                await link.open(options.admin_token_file)
-                return await command(link, out, **arguments)
+            deadline = time.monotonic() + patience_seconds
+            while True:
+                async with options.link(anonymous=anonymous) as link:
+                    link.show_parts(out.as_json)
+                    try:
+                        await link.open(options.admin_token_file)
+                    except Unavailable:
+                        if time.monotonic() >= deadline:
+                            raise
+                    else:
+                        return await command(link, out, **arguments)
+                await asyncio.sleep(_RETRY_SECONDS)
 
         add_command(commands, connected, name, _CREDENTIAL_OPTIONS if anonymous else (), **parsing)
         return command
